@@ -1,0 +1,3 @@
+from crowdnet_tf.cli import main
+
+main()

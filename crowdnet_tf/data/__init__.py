@@ -1,0 +1,1 @@
+"""Data set readers, density targets, training batches and rendered scenes."""

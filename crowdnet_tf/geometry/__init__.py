@@ -1,0 +1,1 @@
+"""Perspective, the ground plane and zones. NumPy and OpenCV only."""

@@ -1,0 +1,1 @@
+"""From pixels to people: counting, sources, drawing and evaluation."""

@@ -1,0 +1,1 @@
+"""Backbones, the architectures built on them, and model files."""

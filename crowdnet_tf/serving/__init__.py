@@ -1,0 +1,1 @@
+"""SavedModel export, the REST client and the embedded server."""
