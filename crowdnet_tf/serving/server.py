@@ -1,0 +1,125 @@
+"""A small server that speaks TF Serving's REST protocol, for machines without Docker."""
+
+import asyncio
+import logging
+import re
+import socket
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from urllib.parse import quote
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from crowdnet_tf.serving.protocol import RequestError, format_response, parse_request
+from crowdnet_tf.serving.repository import Repository
+
+logger = logging.getLogger(__name__)
+
+_POLL_S = 1.0
+_STALLED_UPLOAD_S = 30.0
+_PATH = re.compile(
+    r"models(?:/(?P<name>[^/:]+))?(?:/versions/(?P<version>[0-9]{1,18})|/labels/(?P<label>[^/:]+))?"
+    r"(?P<action>:predict|/metadata)?"
+)
+
+
+class RestApi:
+    """Predict, status and metadata for the models of a repository.
+
+    Args:
+        workers: How many requests are counted at once.
+        max_queue: How many more may wait.
+    """
+
+    def __init__(self, repository: Repository, workers: int, max_queue: int, max_body_bytes: int) -> None:
+        self.repository = repository
+        self._pool = ThreadPoolExecutor(workers)
+        self._free_places = workers + max_queue
+        self._max_body_bytes = max_body_bytes
+        routes = [Route("/v1/{path:path}", self._respond, methods=["GET", "POST"])]
+        self.app = Starlette(routes=routes, lifespan=self._watch_versions)
+
+    @asynccontextmanager
+    async def _watch_versions(self, app: Starlette) -> AsyncIterator[None]:
+        async def poll() -> None:
+            while True:
+                await asyncio.sleep(_POLL_S)
+                try:
+                    await asyncio.to_thread(self.repository.refresh)
+                except OSError as error:
+                    logger.warning("Cannot look for new versions: %s", error)
+
+        polling = asyncio.create_task(poll())
+        yield
+        polling.cancel()
+
+    async def _respond(self, request: Request) -> Response:
+        try:
+            return await self._dispatch(request)
+        except RequestError as error:
+            return JSONResponse({"error": str(error).encode(errors="replace").decode()}, error.status)
+
+    async def _dispatch(self, request: Request) -> Response:
+        path = _PATH.fullmatch(request.path_params["path"])
+        if not path or (path["action"] == ":predict") != (request.method == "POST"):
+            raise RequestError(f"Malformed request: {request.method} {request.url.path}")
+        if not path["name"]:
+            raise RequestError("Missing model name in request.")
+        if path["label"]:
+            raise RequestError(f"Unrecognized servable version label: {path['label']}")
+        name, version = path["name"], int(path["version"]) if path["version"] else None
+
+        if not path["action"]:
+            return JSONResponse({"model_version_status": self.repository.status(name, version)})
+        number, servable = self.repository.live(name, version)
+        if path["action"] == "/metadata":
+            spec = {"name": name, "signature_name": "", "version": str(number)}
+            signatures = {"signature_def": servable.describe_signatures()}
+            return JSONResponse({"model_spec": spec, "metadata": {"signature_def": signatures}})
+
+        def predict(body: bytes) -> bytes:
+            call = parse_request(body, servable.inputs_of_signature)
+            return format_response(servable.run(call.signature, call.inputs), call.by_row)
+
+        if not self._free_places:
+            raise RequestError("The queue is full. Try again shortly.", 429)
+        self._free_places -= 1
+        try:
+            answer = await asyncio.wrap_future(self._pool.submit(predict, await self._read_body(request)))
+        finally:
+            self._free_places += 1
+        return Response(answer, media_type="application/json")
+
+    async def _read_body(self, request: Request) -> bytes:
+        # Starlette's own limit answers in plain text, where clients of this protocol expect JSON.
+        size = int(request.headers.get("content-length", 0))
+        body = bytearray()
+        chunks = request.stream()
+        try:
+            while max(size, len(body)) <= self._max_body_bytes:
+                if not (chunk := await asyncio.wait_for(anext(chunks), _STALLED_UPLOAD_S)):
+                    return bytes(body)
+                body += chunk
+        except (TimeoutError, ClientDisconnect) as error:
+            raise RequestError("The upload broke off.", 408) from error
+        raise RequestError(
+            f"The request is larger than {self._max_body_bytes / 1e6:g} MB. "
+            "Send fewer images at once, or start the server with a higher --max-body-mb.",
+            413,
+        )
+
+
+def serve(api: RestApi, host: str, port: int) -> None:
+    """Runs until SIGTERM or Ctrl-C, and then finishes the requests that it has accepted."""
+    ipv6 = ":" in host
+    with socket.create_server((host, port), family=socket.AF_INET6 if ipv6 else socket.AF_INET) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        address = f"{f'[{host}]' if ipv6 else host}:{listener.getsockname()[1]}"
+        for name in api.repository.available:
+            logger.info("Serving http://%s/v1/models/%s", address, quote(name))
+        uvicorn.Server(uvicorn.Config(api.app, log_level="warning")).run([listener])
