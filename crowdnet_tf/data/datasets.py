@@ -1,57 +1,69 @@
-"""Data sets by name."""
+"""Data sets by name or folder."""
 
 import os
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
-from scipy.io import loadmat
-
-from crowdnet_tf.data.images import image_size_hw
+from crowdnet_tf.data import public
+from crowdnet_tf.data.own import open_folder
+from crowdnet_tf.data.perspective_sources import with_perspective
+from crowdnet_tf.data.points import fit_points
 from crowdnet_tf.data.sample import Sample
+from crowdnet_tf.data.splits import Dataset, TrainAndVal, hold_out_by_size, hold_out_endings, hold_out_scenes
+from crowdnet_tf.errors import CrowdnetError
 
-HELD_OUT = {
-    "A": (7, 22, 39, 40, 51, 68, 69, 81, 90, 94, 99, 111, 131, 139, 145, 159, 164, 165, 166, 174, 222, 229, 237, 257, 270, 272, 280, 281, 288, 300),
-    "B": (27, 65, 67, 76, 79, 91, 98, 106, 108, 121, 126, 147, 148, 160, 180, 184, 190, 226, 234, 264, 283, 298, 314, 332, 338, 352, 361, 375, 384, 388),
-}  # fmt: skip
+__all__ = ["PUBLIC_SETS", "Dataset", "open_dataset", "with_perspective"]
 
 
-@dataclass
-class Dataset:
-    name: str
+class _PublicSet(NamedTuple):
+    read: Callable[[Path, str], list[Sample]]
+    hold_out: Callable[[list[Sample]], TrainAndVal]
     sigma_px: float | None
-    splits: dict[str, list[Sample]] = field(repr=False)
     folds: int = 1
 
-    def samples(self, split: str) -> list[Sample]:
-        return list(self.splits[split])
 
-
-def _sample(name, path, points, **maps):
-    size_hw = image_size_hw(path)
-    points_xy = np.clip(np.asarray(points, np.float32).reshape(-1, 2), 0, np.float32(size_hw[::-1]) - 0.01)
-    return Sample(name, path, size_hw, points_xy, **maps)
+PUBLIC_SETS = {
+    "sha_a": _PublicSet(partial(public.read_shanghaitech, parts="A"), public.hold_out_shanghaitech, None),
+    "sha_b": _PublicSet(partial(public.read_shanghaitech, parts="B"), public.hold_out_shanghaitech, 15),
+    "shanghaitech": _PublicSet(
+        partial(public.read_shanghaitech, parts="AB"), public.hold_out_shanghaitech, None
+    ),
+    "mall": _PublicSet(public.read_mall, hold_out_endings, 3),
+    "ucf_cc_50": _PublicSet(public.read_ucf_cc_50, hold_out_by_size, 15, folds=5),
+    "ucf_qnrf": _PublicSet(public.read_ucf_qnrf, hold_out_by_size, None),
+    "worldexpo": _PublicSet(public.read_worldexpo, hold_out_scenes, 3),
+    "venice": _PublicSet(public.read_venice, hold_out_endings, 15),
+    "jhu": _PublicSet(public.read_jhu, public.hold_out_jhu, None),
+    "nwpu": _PublicSet(public.read_nwpu, hold_out_by_size, 4),
+}
 
 
 def open_dataset(name_or_folder: str | Path, root: Path | None = None) -> Dataset:
-    root = Path(root or os.environ.get("CROWDNET_DATA") or "data")
-    splits: dict[str, list[Sample]] = {"train": [], "val": [], "test": []}
-    if name_or_folder == "mall":
-        folder = root / "mall_dataset"
-        frames = loadmat(folder / "mall_gt.mat", simplify_cells=True)["frame"]
-        maps = loadmat(folder / "perspective_roi.mat", simplify_cells=True)
-        perspective = np.float32(70 / np.sqrt(maps["pMapN"][:, :1]))
-        roi = maps["roi"]["mask"] > 0
-        for path in sorted(folder.glob("frames/*.jpg")):
-            n = int(path.stem[4:])
-            sample = _sample(path.name, path, frames[n - 1]["loc"], perspective=perspective, roi=roi)
-            splits["test" if n > 800 else "val" if n > 720 else "train"].append(sample)
-        return Dataset("mall", 3.0, splits)
-    for part in {"sha_a": "A", "sha_b": "B", "shanghaitech": "AB"}[str(name_or_folder)]:
-        for split in ("train", "test"):
-            folder = root / f"ShanghaiTech/part_{part}/{split}_data"
-            for n in range(1, len(list(folder.glob("images/*.jpg"))) + 1):
-                points = loadmat(folder / f"ground-truth/GT_IMG_{n}.mat", simplify_cells=True)["image_info"]["location"]
-                sample = _sample(f"{part}/{split}/IMG_{n}.jpg", folder / f"images/IMG_{n}.jpg", points)
-                splits["val" if split == "train" and n in HELD_OUT[part] else split].append(sample)
-    return Dataset(str(name_or_folder), 15.0 if name_or_folder == "sha_b" else None, splits)
+    """A public set under `root` (else $CROWDNET_DATA, else ./data), or a folder of own images and labels.
+
+    Example:
+        for sample in open_dataset("sha_b").samples("test"):
+            print(sample.name, len(sample.points_xy))
+    """
+    name = str(name_or_folder)
+    if name not in PUBLIC_SETS:
+        if not Path(name).is_dir():
+            raise CrowdnetError(
+                f"The data set must be a folder of images and labels, or one of {', '.join(PUBLIC_SETS)}; "
+                f"not {name!r}."
+            )
+        return open_folder(Path(name))
+    known = PUBLIC_SETS[name]
+    folder = Path(root or os.environ.get("CROWDNET_DATA") or "data")
+
+    def read(split: str) -> list[Sample]:
+        try:
+            return fit_points(known.read(folder, split))
+        except (ValueError, LookupError, TypeError) as error:
+            raise CrowdnetError(
+                f"The labels of {name} in {folder} are not as published ({error!r}). Use the original files."
+            ) from error
+
+    return Dataset(name, read, known.hold_out, known.sigma_px, known.folds)
