@@ -15,6 +15,7 @@ _MODULE_OF = {
     "ContextWeighting": "layers",
     "Counter": "inference.counter",
     "CrowdnetError": "errors",
+    "Failure": "inference.frames",
     "PENet": "models.penet",
     "PerspectiveGuidedConv": "layers",
     "Result": "inference.result",
