@@ -39,10 +39,10 @@ def read_recording(source: Source, every: int = 1) -> Iterator[Frame | Failure]:
                 yield item
 
 
-def expected_frames(container: InputContainer) -> int | None:
+def expected_frames(container: InputContainer) -> int:
     stream = container.streams.video[0]
     length_s = (container.duration or 0) / av.time_base
-    return stream.frames or round(length_s * float(stream.guessed_rate or 0)) or None
+    return stream.frames or round(length_s * float(stream.guessed_rate or 0))
 
 
 def _decode_all(container: InputContainer, name: str) -> Iterator[Frame | Failure]:
@@ -88,15 +88,20 @@ def _packets(container: InputContainer) -> Iterator[av.Packet]:
     """The video's packets. Raises at the end if the file is shorter than its header says."""
     stream = container.streams.video[0]
     end_s = 0.0
+    held = None  # a broken packet is damage if another follows it, and the cut if none does
     for packet in container.demux():  # of all streams, since the sound may last longest
         if not packet.size:
             continue
-        if packet.is_corrupt and (packet.pos or 0) + packet.size == container.size:
-            raise _IrregularError("it ends inside a frame")
         start = packet.dts if packet.pts is None else packet.pts
         end_s = max(end_s, ((start or 0) + (packet.duration or 0)) * float(packet.time_base))
         if packet.stream_index == stream.index:
-            yield packet
+            if held is not None:
+                yield held
+            held = packet
+    if held is not None:
+        if held.is_corrupt:
+            raise _IrregularError("it ends inside a frame")
+        yield held
     stated_s = (container.duration or 0) / av.time_base
     if container.format.name == "avi":  # FFmpeg shortens the duration of an AVI to fit the file
         stated_s = stream.frames * float(stream.time_base)
@@ -108,10 +113,10 @@ def _packets(container: InputContainer) -> Iterator[av.Packet]:
 def _decode_sparingly(container: InputContainer, every: int) -> Iterator[Frame]:
     """Decodes only the wanted frames and those that they are predicted from."""
     stream = container.streams.video[0]
-    if stream.codec_context.field_order not in _PROGRESSIVE_FIELD_ORDERS:
-        raise _IrregularError  # a packet may be half a frame
-    stream.codec_context.thread_type = "AUTO"
     clock = _Clock(stream)
+    if not clock.has_stamps or stream.codec_context.field_order not in _PROGRESSIVE_FIELD_ORDERS:
+        raise _IrregularError  # an interlaced packet may be half a frame
+    stream.codec_context.thread_type = "AUTO"
     number_at: dict[int | None, int] = {}
     next_number = 0
     for decoded in _decode_wanted(stream, _numbered(_packets(container)), every, number_at):
@@ -183,11 +188,13 @@ class _Clock:
 
     def __init__(self, stream: av.VideoStream) -> None:
         self._stream = stream
+        # AVI stamps frames in the order stored, which B-frames make differ from the order shown.
+        self.has_stamps = not (stream.container.format.name == "avi" and stream.codec_context.has_b_frames)
         self._first_stamp: int | None = None
 
     def time_s(self, decoded: av.VideoFrame, number: int) -> float:
         stamp = decoded.best_effort_timestamp
-        if stamp is None:
+        if stamp is None or not self.has_stamps:
             return number / float(self._stream.guessed_rate or 25)
         if self._first_stamp is None:
             self._first_stamp = stamp

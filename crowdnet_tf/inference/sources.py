@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from crowdnet_tf.data.images import IMAGE_SUFFIXES
+from crowdnet_tf.data.splits import natural_order
 
 FileName = str | os.PathLike[str]
 
@@ -17,8 +18,7 @@ VIDEO_SUFFIXES = frozenset(
     | {".mjpeg", ".mjpg", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".webm"}
     | {".wmv"}
 )
-# Photos that cannot be read are listed too, so that a folder's results name them as failures.
-_LISTED_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES | {".avif", ".heic", ".heif"}
+_LISTED_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
 _OWN_OUTPUT = re.compile(r"\.(heatmap|top-down|counts)(-\d+)?\.(jpg|png|mp4)$")
 _URL = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
 _WEBCAM = re.compile(r"\d{1,2}|/dev/video\d+")
@@ -35,10 +35,10 @@ class Source:
     location: str = field(repr=False)
 
 
-def find_sources(named: FileName | Iterable[FileName] | int) -> list[Source]:
+def find_sources(named: FileName | int | Iterable[FileName | int | Source]) -> list[Source]:
     """The sources in the order given, those of a folder or pattern in the natural order of their names."""
     names = [named] if isinstance(named, str | os.PathLike | int) else named
-    return [source for name in names for source in _expand(str(name))]
+    return [found for name in names for found in ([name] if isinstance(name, Source) else _expand(str(name)))]
 
 
 def without_secrets(url: str) -> str:
@@ -72,7 +72,7 @@ def _media_files(folder_or_pattern: str) -> list[str]:
     files = set()
     for match in matches:
         files.update(map(str, _walk(match)) if Path(match).is_dir() else [str(Path(match))])
-    return sorted(filter(_is_media, files), key=_natural_order)
+    return sorted(filter(_is_media, files), key=lambda name: (natural_order(name), name))
 
 
 def _walk(top: str) -> Iterator[Path]:
@@ -85,11 +85,6 @@ def _is_media(name: str) -> bool:
     path = Path(name)
     is_stray = path.name.startswith(".") or _OWN_OUTPUT.search(name)
     return path.suffix.lower() in _LISTED_SUFFIXES and not is_stray
-
-
-def _natural_order(name: str) -> tuple[list[int | str], str]:
-    parts = re.split(r"(\d+)", name.casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
 
 
 def _file_source(name: str) -> Source:
