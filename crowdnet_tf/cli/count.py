@@ -50,7 +50,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 )
 @click.option(
     "--scale",
-    type=click.FloatRange(min=0, max=4, min_open=True),
+    type=click.FloatRange(min=0, min_open=True),
     help="Resize images by this factor for the model.  [default: chosen for each image]",
 )
 @click.option(
@@ -105,7 +105,8 @@ def command(
     formats: dict[str, TableRows | CsvRows | JsonRows]
     formats = {"table": TableRows(scene, sources), "csv": CsvRows(scene), "json": JsonRows()}
     rows = formats[row_format]
-    header, failures, told = rows.header, 0, set()
+    header, failures = rows.header, 0
+    told: set[str] = set()
     above_the_bar = tqdm.external_write_mode if sys.stdout.isatty() else nullcontext
     with ExitStack() as stack:
         # A service manager's stop keeps what was counted, as Ctrl-C does.

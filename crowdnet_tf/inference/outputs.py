@@ -95,7 +95,7 @@ class _Names:
     def __init__(self, folder: Path, sources: Sequence[Source]) -> None:
         self._folder = folder
         parents = {_parts(source)[:-1] for source in sources if source.kind in ("image", "video")}
-        self._shared_depth = len(os.path.commonprefix(list(parents)))
+        self._shared_depth = len(os.path.commonprefix(list(parents)))  # noqa: RUF071 (of whole parts)
         self._run = next(
             n for n in itertools.count(1) if not _numbered(folder / "results", n, ".csv").exists()
         )

@@ -15,6 +15,7 @@ from crowdnet_tf.inference.video import as_frame, cause_of, open_video
 _REORDER_FRAMES = 32  # twice as far as H.264 and HEVC may store a frame from where it is shown
 _LENGTH_TOLERANCE_S = 0.25
 _PROGRESSIVE_FIELD_ORDERS = (0, 1)
+_TS_PACKET_BYTES = (188, 192, 204)
 
 
 class _IrregularError(Exception):
@@ -99,7 +100,7 @@ def _packets(container: InputContainer) -> Iterator[av.Packet]:
                 yield held
             held = packet
     if held is not None:
-        if held.is_corrupt:
+        if held.is_corrupt or _ends_inside_a_packet(container):
             raise _IrregularError("it ends inside a frame")
         yield held
     stated_s = (container.duration or 0) / av.time_base
@@ -108,6 +109,11 @@ def _packets(container: InputContainer) -> Iterator[av.Packet]:
     frame_s = 1 / float(stream.average_rate or stream.guessed_rate or 1)
     if container.duration_estimation_method != "bitrate" and end_s < stated_s - frame_s - _LENGTH_TOLERANCE_S:
         raise _IrregularError(f"its header says {stated_s:.2f} s")
+
+
+def _ends_inside_a_packet(container: InputContainer) -> bool:
+    size = max(container.size or 0, 0)
+    return container.format.name == "mpegts" and all(size % packet_size for packet_size in _TS_PACKET_BYTES)
 
 
 def _decode_sparingly(container: InputContainer, every: int) -> Iterator[Frame]:
@@ -190,12 +196,18 @@ class _Clock:
         self._stream = stream
         # AVI stamps frames in the order stored, which B-frames make differ from the order shown.
         self.has_stamps = not (stream.container.format.name == "avi" and stream.codec_context.has_b_frames)
-        self._first_stamp: int | None = None
+        self._origin: int | None = None
+        self._last_stamp = self._step = 0
 
     def time_s(self, decoded: av.VideoFrame, number: int) -> float:
         stamp = decoded.best_effort_timestamp
         if stamp is None or not self.has_stamps:
             return number / float(self._stream.guessed_rate or 25)
-        if self._first_stamp is None:
-            self._first_stamp = stamp
-        return float((stamp - self._first_stamp) * self._stream.time_base)
+        if self._origin is None:
+            self._origin = stamp
+        elif stamp < self._last_stamp:  # joined recordings each have their own clock
+            self._origin -= self._last_stamp + self._step - stamp
+        else:
+            self._step = stamp - self._last_stamp
+        self._last_stamp = stamp
+        return float((stamp - self._origin) * self._stream.time_base)

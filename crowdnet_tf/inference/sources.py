@@ -69,7 +69,7 @@ def _media_files(folder_or_pattern: str) -> list[str]:
     matches = [folder_or_pattern]
     if not os.path.isdir(folder_or_pattern):  # noqa: PTH112
         matches = glob.glob(folder_or_pattern, recursive=True)  # noqa: PTH207 (Path takes no absolute pattern)
-    files = set()
+    files: set[str] = set()
     for match in matches:
         files.update(map(str, _walk(match)) if Path(match).is_dir() else [str(Path(match))])
     return sorted(filter(_is_media, files), key=lambda name: (natural_order(name), name))

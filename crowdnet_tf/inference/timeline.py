@@ -1,5 +1,6 @@
 """The plot of count over time."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,9 @@ from crowdnet_tf.inference.result import Result
 
 _MOST_POINTS = 4096
 _MOST_ZONES = 8
+
+# A name in a script that the font lacks is drawn as boxes, which is no cause for a warning per letter.
+warnings.filterwarnings("ignore", r"Glyph \d+ .* missing from font")
 
 
 class Timeline:
@@ -44,7 +48,9 @@ class Timeline:
         figure = Figure(figsize=(10, 4), layout="constrained")
         axes = figure.subplots()
         marker = "." if len(time) < 50 else ""
-        shown = [(axes.plot(time, whole, color="black", marker=marker)[0], "everyone")]
+        shown: list[tuple[object, str]] = [
+            (axes.plot(time, whole, color="black", marker=marker)[0], "everyone")
+        ]
         busiest = sorted(
             range(len(counts)), key=lambda i: (over_limit[i].any(), counts[i].max()), reverse=True
         )
@@ -62,6 +68,6 @@ class Timeline:
                 text.set_parse_math(False)
         peaks = f" (peak of each {self._frames_per_row} frames)" if self._frames_per_row > 1 else ""
         axes.set(xlabel=unit, ylabel=f"people{peaks}", ylim=(0, max(1.08 * whole.max(), 1)))
-        axes.set_title(title, loc="left", parse_math=False)
+        axes.set_title(title.encode(errors="replace").decode(), loc="left", parse_math=False)
         axes.grid(alpha=0.3)
         figure.savefig(path, dpi=110)

@@ -45,6 +45,8 @@ def open_video(source: Source) -> InputContainer:
     if streams[0].codec_context.width * streams[0].codec_context.height > MAX_PIXELS:
         container.close()
         raise CrowdnetError(f"{source.name} has frames of over {MAX_PIXELS:,} pixels. Scale it down.")
+    if streams[0].codec_context.name == "mjpeg":  # it would paint over damage and not tell
+        streams[0].codec_context.options = {"err_detect": "explode"}
     return container
 
 

@@ -2,16 +2,20 @@
 
 import base64
 import io
+import itertools
+import struct
 import threading
 import time
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from socketserver import StreamRequestHandler
 
 import av
 import numpy as np
 from PIL import Image
 
+LOGIN = "admin:s3cret"
 _TEXTURE = np.random.default_rng(0).integers(0, 256, (16, 40, 3), np.uint8).repeat(2, 0).repeat(4, 1)
 
 
@@ -50,13 +54,12 @@ def times_in(path):
 
 
 @contextmanager
-def camera(login="admin:s3cret", frames_per_connection=1000, connections=1000, file=None):
+def camera(frames_per_connection=1000, connections=1000, file=None):
     """Motion JPEG on loopback behind a login, or else one file. `.sent` is the number of frames so far."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            server.connections += 1
-            if self.headers["Authorization"] != f"Basic {base64.b64encode(login.encode()).decode()}":
+            if self.headers["Authorization"] != f"Basic {base64.b64encode(LOGIN.encode()).decode()}":
                 return self.answer(401, {"WWW-Authenticate": 'Basic realm="camera"', "Content-Length": 0})
             if file:
                 self.answer(200, {"Content-Length": file.stat().st_size})
@@ -83,10 +86,52 @@ def camera(login="admin:s3cret", frames_per_connection=1000, connections=1000, f
             with suppress(ConnectionError):
                 super().handle()
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.sent = server.connections = server.accepted = 0
+    with _serving("http", Handler) as server:
+        yield server
+
+
+@contextmanager
+def rtsp_camera(frames_per_connection):
+    """H.264 over RTSP on loopback. It ends each connection by going silent."""
+    description = "v=0\r\nm=video 0 RTP/AVP 96\r\na=rtpmap:96 H264/90000\r\na=control:track\r\n"
+
+    class Handler(StreamRequestHandler):
+        def handle(self):
+            with suppress(ConnectionError):
+                while request := list(itertools.takewhile(bytes.strip, self.rfile)):
+                    body = description if request[0].startswith(b"DESCRIBE") else ""
+                    sequence = next(line for line in request if line.startswith(b"CSeq")).decode()
+                    self.wfile.write(
+                        f"RTSP/1.0 200 OK\r\n{sequence}Session: 1\r\nTransport: RTP/AVP/TCP;interleaved=0-1\r\n"
+                        f"Content-Length: {len(body)}\r\n\r\n{body}".encode()
+                    )
+                    if request[0].startswith(b"PLAY"):
+                        self.play()
+
+        def play(self):
+            encoder, sequence = av.CodecContext.create("libx264", "w"), itertools.count()
+            encoder.height, encoder.width, encoder.pix_fmt = 64, 160, "yuv420p"
+            encoder.time_base, encoder.options = Fraction(1, 25), {"tune": "zerolatency", "g": "10"}
+            for index in range(frames_per_connection):
+                (packet,) = encoder.encode(av.VideoFrame.from_ndarray(numbered(server.sent), format="rgb24"))
+                for unit in bytes(packet).split(b"\0\0\1")[1:]:
+                    rtp = struct.pack("!BBHII", 0x80, 96, next(sequence), index * 3600, 1) + unit.rstrip(
+                        b"\0"
+                    )
+                    self.wfile.write(struct.pack("!cBH", b"$", 0, len(rtp)) + rtp)
+                server.sent += 1
+                time.sleep(0.01)
+
+    with _serving("rtsp", Handler) as server:
+        yield server
+
+
+@contextmanager
+def _serving(scheme, handler):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.sent = server.accepted = 0
         server.address = f"127.0.0.1:{server.server_port}"
-        server.url = f"http://{login}@{server.address}/video"
+        server.url = f"{scheme}://{LOGIN}@{server.address}/video"
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield server

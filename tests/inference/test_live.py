@@ -9,7 +9,7 @@ from PIL import Image
 
 from crowdnet_tf import Failure
 from tests.inference.brightness import BrightnessCounter
-from tests.inference.footage import camera, number_in, numbered, write_video
+from tests.inference.footage import camera, number_in, numbered, rtsp_camera, write_video
 
 
 def test_a_slow_model_gets_the_newest_frame():
@@ -47,6 +47,19 @@ def test_a_dropped_stream_is_reconnected_and_a_lost_one_fails_without_its_passwo
     assert len(list(tmp_path.glob("*.mp4"))) == 1
     written = b"".join(path.name.encode() + path.read_bytes() for path in tmp_path.iterdir())
     assert "s3cret" not in caplog.text + repr([results, failure]) + written.decode("latin-1")
+
+
+def test_an_rtsp_camera_that_goes_silent_is_reconnected(monkeypatch):
+    monkeypatch.setattr("crowdnet_tf.inference.video.NETWORK_TIMEOUT_S", 2)
+    with (
+        rtsp_camera(frames_per_connection=60) as server,
+        closing(BrightnessCounter().stream(server.url)) as stream,
+    ):
+        numbers = [number_in(next(stream).image)]
+        while numbers[-1] < 60:
+            numbers.append(number_in(next(stream).image))
+    assert numbers[0] < 60
+    assert numbers == sorted(set(numbers))
 
 
 def test_a_wrong_password_fails_at_once_and_is_not_shown():

@@ -119,6 +119,26 @@ def test_a_damaged_stretch_is_one_failure_and_is_not_counted(videos, tmp_path, e
     assert all(number_in(frame.pixels()) == frame.number for frame in frames)
 
 
+@pytest.mark.parametrize("every", [1, 5])
+def test_joined_transport_streams_keep_time_and_a_cut_one_fails(videos, tmp_path, every):
+    (tmp_path / "joined.ts").write_bytes((videos["h264.ts"].read_bytes() * 2)[:-1000])
+    *frames, failure = read(tmp_path / "joined.ts", every)
+    assert len(frames) > 180 / every
+    assert [frame.time_s for frame in frames] == pytest.approx(np.arange(len(frames)) * every / 25)
+    assert "truncated" in failure.error
+
+
+def test_a_damaged_motion_jpeg_frame_is_not_counted(videos, tmp_path):
+    damaged = bytearray(videos["mjpeg.avi"].read_bytes())
+    with av.open(videos["mjpeg.avi"]) as container:
+        packet = list(container.demux())[10]
+    damaged[packet.pos + packet.size // 2 : packet.pos + packet.size // 2 + 2] = b"\xff\xd9"
+    (tmp_path / "damaged.avi").write_bytes(damaged)
+    items = read(tmp_path / "damaged.avi")
+    assert [item.frame for item in items if isinstance(item, Failure)] == [10]
+    assert len(items) == LENGTH
+
+
 def test_sound_that_outlasts_the_picture_is_no_truncation(videos, tmp_path):
     with av.open(videos["h264.mkv"]) as silent, av.open(tmp_path / "sound.mkv", "w") as container:
         picture = container.add_stream_from_template(silent.streams.video[0])
