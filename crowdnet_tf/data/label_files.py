@@ -37,6 +37,7 @@ class Labelling:
         size_hw: The size that the file declares.
         may_be_empty: Whether no marks mean nobody. CVAT and COCO also list images that no one looked at.
         is_draft: Model-labelled, and not yet reviewed.
+        is_sidecar: The file holds one image's labels, and is usually named after it.
     """
 
     source: Path
@@ -45,6 +46,7 @@ class Labelling:
     size_hw: tuple[int, int] | None = None
     may_be_empty: bool = True
     is_draft: bool = False
+    is_sidecar: bool = False
 
 
 def read_label_file(path: Path) -> list[Labelling]:
@@ -89,7 +91,7 @@ def _box(label: str, corners_xy: Any) -> Mark:
 def _labelme(path: Path, document: dict[str, Any]) -> Labelling:
     marks = []
     for shape in document["shapes"]:
-        label, points = shape.get("label") or "", shape["points"]
+        label, points = str(shape.get("label") or ""), shape["points"]
         match shape.get("shape_type"):
             case "point" | "points":
                 marks += [Mark(label, "point", float(x), float(y)) for x, y in points]
@@ -102,7 +104,8 @@ def _labelme(path: Path, document: dict[str, Any]) -> Labelling:
     flags = document.get("flags") or {}
     size_hw = _size_hw(document.get("imageHeight"), document.get("imageWidth"))
     is_draft = any(is_set and "model" in flag.casefold() for flag, is_set in flags.items())
-    return Labelling(path, document.get("imagePath") or path.stem, marks, size_hw, not is_draft, is_draft)
+    name = str(document.get("imagePath") or path.stem)
+    return Labelling(path, name, marks, size_hw, not is_draft, is_draft, is_sidecar=True)
 
 
 def _cvat(path: Path, root: ElementTree.Element) -> Iterator[Labelling]:
@@ -113,7 +116,7 @@ def _cvat(path: Path, root: ElementTree.Element) -> Iterator[Labelling]:
         is_empty = any(tag.get("label", "").casefold() == "empty" for tag in image.iterfind("tag"))
         size_hw = _size_hw(image.get("height"), image.get("width"))
         yield Labelling(path, image.attrib["name"], marks, size_hw, is_empty)
-    by_frame = defaultdict(list)
+    by_frame: dict[int, list[Mark]] = defaultdict(list)
     for track in root.iterfind("track"):
         for shape in track:
             if shape.get("outside") != "1":
@@ -139,7 +142,7 @@ def _coco(path: Path, document: dict[str, Any]) -> list[Labelling]:
     categories = {category["id"]: category for category in document.get("categories") or []}
     images = {
         image["id"]: Labelling(
-            path, image["file_name"], [], _size_hw(image.get("height"), image.get("width")), False
+            path, str(image["file_name"]), [], _size_hw(image.get("height"), image.get("width")), False
         )
         for image in document["images"]
     }
@@ -150,7 +153,7 @@ def _coco(path: Path, document: dict[str, Any]) -> list[Labelling]:
 
 
 def _coco_marks(annotation: dict[str, Any], category: dict[str, Any]) -> list[Mark]:
-    label, joints = category.get("name", ""), category.get("keypoints") or []
+    label, joints = str(category.get("name", "")), category.get("keypoints") or []
     if annotation.get("iscrowd"):
         return [Mark(label, "other")]
     keypoints = np.asarray(annotation.get("keypoints") or [], float).reshape(-1, 3)

@@ -2,14 +2,13 @@
 
 import logging
 import re
-import unicodedata
-from collections import defaultdict
 from dataclasses import replace
 from functools import cache
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from crowdnet_tf.data.image_index import ImageIndex, plain_name
 from crowdnet_tf.data.images import is_image_file
 from crowdnet_tf.data.label_files import LABEL_SUFFIXES, Labelling, read_label_file
 from crowdnet_tf.data.points import fit_points, labelled_image, refuse_misfits, some
@@ -41,7 +40,8 @@ def open_folder(folder: Path) -> Dataset:
     if not samples:
         raise CrowdnetError(
             f"{folder} holds no head labels. Add a CSV with the columns image, x and y, "
-            "or points or boxes exported from LabelMe, CVAT or COCO."
+            "or points or boxes exported from LabelMe, CVAT or COCO. "
+            "A public set goes by its name, with --data."
         )
     if all(sample.points_xy.max(initial=0) <= 1 for sample in samples) and any(
         s.points_xy.any() for s in samples
@@ -66,14 +66,18 @@ def _hold_out(samples: list[Sample]) -> TrainAndVal:
 
 def _samples(folder: Path, images: list[Path], labellings: list[Labelling]) -> list[Sample]:
     head_labels = _head_labels(folder, labellings)
-    index = _ImageIndex(images)
+    index = ImageIndex(images)
     found: dict[Path, tuple[Labelling, np.ndarray]] = {}
     for labelling in sorted(labellings, key=lambda labelling: labelling.is_draft):
         if (points_xy := _heads(labelling, head_labels)) is None:
             continue
         image = index.find(labelling)
         first, first_xy = found.setdefault(image, (labelling, points_xy))
-        if first.is_draft == labelling.is_draft and not _same_points(first_xy, points_xy):
+        if (
+            first is not labelling
+            and first.is_draft == labelling.is_draft
+            and not _same_points(first_xy, points_xy)
+        ):
             raise CrowdnetError(
                 f"{image} is labelled twice, differently: as {first.image_name!r} in {first.source} "
                 f"and as {labelling.image_name!r} in {labelling.source}. Keep one."
@@ -114,8 +118,10 @@ def _head_labels(folder: Path, labellings: list[Labelling]) -> set[str]:
     """The classes that mark people: those named so, or else the only one."""
     marks = [mark for labelling in labellings for mark in labelling.marks]
     labels = {mark.label for mark in marks if mark.label and mark.shape != "other"}
-    people = {label for label in labels if any(map(_PERSON.fullmatch, re.findall("[a-z]+", label.lower())))}
-    if not people and len(labels) > 1:
+    people = {
+        label for label in labels if any(map(_PERSON.fullmatch, re.findall("[a-z]+", plain_name(label))))
+    }
+    if not people and len(set(map(plain_name, labels))) > 1:
         raise CrowdnetError(f'Which of {some(sorted(labels))} marks people in {folder}? Name it "head".')
     people = people or labels
     if others := {mark.label for mark in marks if mark.label} - people:
@@ -131,61 +137,12 @@ def _heads(labelling: Labelling, head_labels: set[str]) -> np.ndarray | None:
             "%s marks people by a polygon, line or crowd region, which gives no heads.", labelling.image_name
         )
         return None
-    if not people and (not labelling.may_be_empty or any(mark.shape == "other" for mark in labelling.marks)):
+    if not people and (labelling.marks or not labelling.may_be_empty):
         return None
     # Where both heads and bodies are drawn, a body's box would count its person again.
     if any("head" in mark.label.lower() for mark in people):
         people = [mark for mark in people if mark.shape == "point" or "head" in mark.label.lower()]
     return np.array([(mark.x, mark.y) for mark in people]).reshape(-1, 2)
-
-
-class _ImageIndex:
-    """Finds the image that a label file means, whatever machine's path and letter case it used."""
-
-    def __init__(self, images: list[Path]) -> None:
-        self._by_name = defaultdict(list)
-        for image in images:
-            self._by_name[_plain(image.name)].append(image)
-            self._by_name[_plain(image.stem)].append(image)
-
-    def find(self, labelling: Labelling) -> Path:
-        source = labelling.source
-        written = PurePosixPath(_plain(labelling.image_name).replace("\\", "/"))
-        # LabelMe opens the file beside an image, also after both were renamed or copied.
-        beside = [image for image in self._by_name[_plain(source.stem)] if image.parent == source.parent]
-        if len(beside) == 1 and source.suffix.lower() == ".json":
-            return beside[0]
-        names = (written.name, written.name.removeprefix("'"), written.stem)
-        candidates = next((self._by_name[name] for name in names if self._by_name[name]), None)
-        if not candidates:
-            raise CrowdnetError(
-                f"{source} labels {labelling.image_name!r}, but the folder has no such image. "
-                "Add the image, or remove its labels."
-            )
-
-        def closeness(image: Path) -> tuple[int, int, bool, bool]:
-            folders = PurePosixPath(_plain(image.parent.as_posix())).parts
-            return (
-                _shared_length(folders[::-1], written.parent.parts[::-1]),
-                _shared_length(image.parent.parts, source.parent.parts),
-                image.parent == source.parent,
-                image.name == labelling.image_name,
-            )
-
-        best, *others = sorted(candidates, key=closeness, reverse=True)
-        if others and closeness(others[0]) == closeness(best):
-            raise CrowdnetError(
-                f"{labelling.image_name!r} in {source} may be {best} or {others[0]}. Write its whole path."
-            )
-        return best
-
-
-def _plain(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
-
-
-def _shared_length(a: tuple[str, ...], b: tuple[str, ...]) -> int:
-    return next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
 
 
 def _with_scenes(samples: list[Sample], scene_files: dict[Path, Path]) -> list[Sample]:

@@ -26,7 +26,7 @@ def evaluate_weights(
     scale: float | None = None,
     perspective: str = "auto",
 ) -> tuple[Evaluation, dict[str, Any]]:
-    """The evaluation, and a report of its figures and of what was scored. Arguments as on the command line."""
+    """The evaluation, and a report of its figures and what was scored. Arguments as on the command line."""
     split = _checked_split(dataset, split or _default_split(dataset, weights))
     from crowdnet_tf.inference.local import load  # after the checks: TensorFlow takes seconds
 
