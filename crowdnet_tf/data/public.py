@@ -23,7 +23,7 @@ _SHANGHAITECH_HELD_OUT = {
           184, 190, 226, 234, 264, 283, 298, 314, 332, 338, 352, 361, 375, 384, 388),
 }  # fmt: skip
 _MALL_LAST_TRAINING_FRAME = 800
-# Pixels per metre at a head's row where pMapN is 1, from the heights of five adults in the first frame.
+# Pixels per metre at a head's row where pMapN is 1, from model-labelled heights of adults in frame 1.
 _MALL_PX_PER_M = 87
 
 
