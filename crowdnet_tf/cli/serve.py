@@ -38,10 +38,11 @@ def command(models: Path, port: int, host: str, max_body_mb: float, max_queue: i
         raise CrowdnetError(f"{models} holds no model. Make one with: crowdnet export --out {models / 'can'}")
 
     from crowdnet_tf.serving.repository import Repository
-    from crowdnet_tf.serving.server import RestApi, serve
+    from crowdnet_tf.serving.server import RestApi, reserve_port, serve
 
-    repository = Repository(models)
-    repository.refresh()
-    if not repository.available:
-        raise CrowdnetError(f"No model in {models} can be loaded. Export it again with: crowdnet export")
-    serve(RestApi(repository, 2, max_queue, int(max_body_mb * 1e6)), host, port)
+    with reserve_port(host, port) as listener:
+        repository = Repository(models)
+        repository.refresh()
+        if not repository.available:
+            raise CrowdnetError(f"No model in {models} can be loaded. Export it again with: crowdnet export")
+        serve(RestApi(repository, 2, max_queue, int(max_body_mb * 1e6)), listener)

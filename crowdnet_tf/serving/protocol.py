@@ -4,6 +4,7 @@ Statuses and the key phrases of messages are TF Serving's, so that a client need
 """
 
 import base64
+import io
 import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -39,6 +40,12 @@ def from_b64(value: Mapping[str, str]) -> bytes:
     """Decodes as TF Serving does: line breaks are skipped and padding is optional."""
     text = value["b64"].replace("\n", "").replace("\r", "")
     return base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
+
+
+def to_npy(values: np.ndarray) -> bytes:
+    file = io.BytesIO()
+    np.save(file, values)
+    return file.getvalue()
 
 
 def parse_request(body: bytes, inputs_of_signature: Mapping[str, Collection[str]]) -> Predict:

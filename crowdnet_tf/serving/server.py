@@ -3,7 +3,9 @@
 import asyncio
 import logging
 import re
+import signal
 import socket
+import sys
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
@@ -15,6 +17,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from crowdnet_tf.errors import CrowdnetError
 from crowdnet_tf.serving.protocol import RequestError, format_response, parse_request
 from crowdnet_tf.serving.repository import Repository
 
@@ -114,12 +117,26 @@ class RestApi:
         )
 
 
-def serve(api: RestApi, host: str, port: int) -> None:
+def serve(api: RestApi, listener: socket.socket) -> None:
     """Runs until SIGTERM or Ctrl-C, and then finishes the requests that it has accepted."""
-    ipv6 = ":" in host
-    with socket.create_server((host, port), family=socket.AF_INET6 if ipv6 else socket.AF_INET) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        address = f"{f'[{host}]' if ipv6 else host}:{listener.getsockname()[1]}"
-        for name in api.repository.available:
-            logger.info("Serving http://%s/v1/models/%s", address, quote(name))
-        uvicorn.Server(uvicorn.Config(api.app, log_level="warning")).run([listener])
+    host, port = listener.getsockname()[:2]
+    for name in api.repository.available:
+        logger.info(
+            "Serving http://%s:%d/v1/models/%s", f"[{host}]" if ":" in host else host, port, quote(name)
+        )
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # uvicorn passes the signal on once it has drained
+    uvicorn.Server(uvicorn.Config(api.app, log_level="warning")).run([listener])
+
+
+def reserve_port(host: str, port: int) -> socket.socket:
+    """Binds without listening: a port in use is reported at once, and an open port means ready."""
+    try:
+        family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listener = socket.socket(family, kind, protocol)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(address)
+    except OSError as error:
+        raise CrowdnetError(
+            f"Cannot listen on {host}:{port}: {error}. Choose another --port or --host."
+        ) from error
+    return listener

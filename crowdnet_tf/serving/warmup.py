@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from crowdnet_tf.runtime import tf  # isort: skip
+
 from google.protobuf import descriptor_pb2, message_factory, text_format
 from tensorflow.core.framework.tensor_pb2 import TensorProto
-
-from crowdnet_tf.runtime import tf
 
 WARMUP_FILE = Path("assets.extra/tf_serving_warmup_requests")
 

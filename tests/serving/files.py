@@ -15,9 +15,3 @@ def encoded(image, format="JPEG", **options):
     file = io.BytesIO()
     image.save(file, format, **options)
     return file.getvalue()
-
-
-def npy(values):
-    file = io.BytesIO()
-    np.save(file, values)
-    return file.getvalue()

@@ -12,7 +12,8 @@ from crowdnet_tf.runtime import tf
 from crowdnet_tf.serving import headers
 from crowdnet_tf.serving.decoding import decode_image
 from crowdnet_tf.serving.npy import decode_perspective, encode_map
-from tests.serving.files import encoded, npy, photo
+from crowdnet_tf.serving.protocol import to_npy
+from tests.serving.files import encoded, photo
 
 PHOTO = photo((37, 53))
 
@@ -149,16 +150,16 @@ def test_maps_are_npy_files_both_ways(shape):
     values = np.random.default_rng(0).random(shape, np.float32)
     np.testing.assert_array_equal(np.load(io.BytesIO(encode_map(tf.constant(values)).numpy())), values)
     for saved in (values, values.astype(np.float64), np.asfortranarray(values)):
-        np.testing.assert_array_equal(decode_perspective(npy(saved)), values)
+        np.testing.assert_array_equal(decode_perspective(to_npy(saved)), values)
 
 
 @pytest.mark.parametrize(
     "data",
     [
         b"",
-        npy(np.ones((4, 4)))[:-8],
+        to_npy(np.ones((4, 4)))[:-8],
         *map(
-            npy,
+            to_npy,
             [np.ones(4), np.ones((4, 4), int), np.zeros((4, 1)), np.ones((0, 1)), [[np.nan]], [[-1.0, 1]]],
         ),
     ],
