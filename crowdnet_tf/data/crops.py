@@ -37,6 +37,13 @@ class CropSettings(BaseModel):
     sigma_px: PositiveFloat | Literal["dataset"] = 4.0
 
 
+def first_scale(image_hw: tuple[int, int], working_pixels: int | None) -> float:
+    """The factor that brings an image towards `working_pixels`, where counting starts."""
+    return (
+        min(LARGEST_ENLARGEMENT, math.sqrt(working_pixels / math.prod(image_hw))) if working_pixels else 1.0
+    )
+
+
 @dataclass(frozen=True)
 class _Window:
     """A rectangle of an image, and the size that it is resized to."""
@@ -83,7 +90,9 @@ class Crops:
     if every sample has a map, "perspective". An empty picture's perspective is borrowed from a sample.
     """
 
-    def __init__(self, samples: Sequence[Sample], settings: CropSettings, dataset_sigma_px: float | None = None):
+    def __init__(
+        self, samples: Sequence[Sample], settings: CropSettings, dataset_sigma_px: float | None = None
+    ):
         self.samples, self.settings = samples, settings
         sigma_px = dataset_sigma_px if settings.sigma_px == "dataset" else settings.sigma_px
         self._sigmas_px = [head_sigmas_px(sample.points_xy, sigma_px) for sample in samples]
@@ -93,6 +102,12 @@ class Crops:
         self._cache: dict[int, np.ndarray] = {}
         self.has_perspective = all(sample.perspective is not None for sample in samples)
         self._one_column = all(s.perspective is not None and s.perspective.shape[1] == 1 for s in samples)
+
+    def with_settings(self, settings: CropSettings) -> "Crops":
+        """Other crops of the same images, which share this cache."""
+        other = Crops(self.samples, settings)
+        other._cache = self._cache
+        return other
 
     def pixels(self, index: int) -> np.ndarray:
         image = self._cache[index] if index in self._cache else self.samples[index].pixels()
@@ -130,17 +145,18 @@ class Crops:
         crop |= {key: _padded(cells[..., None], _cells(crop_hw)) for key, cells in maps.items()}
         if self.has_perspective and sample.perspective is not None:
             rows, columns = _cells(crop_hw)
-            cells = window.cells(sample.perspective, sample.size_hw, (rows, 1 if self._one_column else columns))
+            cells = window.cells(
+                sample.perspective, sample.size_hw, (rows, 1 if self._one_column else columns)
+            )
             crop["perspective"] = (cells * math.sqrt(window.zoom_xy.prod())).astype("float32")[..., None]
         return crop
 
     def _window(self, rng: np.random.Generator, image_hw: tuple[int, int]) -> tuple[_Window, tuple[int, int]]:
         settings = self.settings
         zoom = math.exp(rng.uniform(*np.log(settings.scale_range)))
-        if settings.working_pixels:
-            first_scale = min(LARGEST_ENLARGEMENT, math.sqrt(settings.working_pixels / math.prod(image_hw)))
-            # Counting may settle on any scale between that and the full size of a large image.
-            zoom *= first_scale if first_scale >= 1 else first_scale ** rng.random()
+        scale = first_scale(image_hw, settings.working_pixels)
+        # Counting may settle on any scale between that and the full size of a large image.
+        zoom *= scale if scale >= 1 else scale ** rng.random()
         zoom_hw = zoom * np.exp(rng.uniform(-1, 1) * settings.stretch * np.array([0.5, -0.5]))
         if isinstance(settings.crop_px, int):
             crop_hw = np.array([settings.crop_px] * 2)

@@ -29,7 +29,9 @@ class LocalCounter(Counter):
 
     def density(self, image_rgb: np.ndarray, perspective: np.ndarray | None = None) -> np.ndarray:
         if self.needs_perspective and perspective is None:
-            raise CrowdnetError("This model needs a perspective map. docs/perspective.md shows how to give one.")
+            raise CrowdnetError(
+                "This model needs a perspective map. docs/perspective.md shows how to give one."
+            )
         return self._path(image_rgb, None if perspective is None else np.float32(perspective)).numpy()
 
 

@@ -39,7 +39,9 @@ class DensityPath:
         self._working_pixels = working_pixels
         self._fixed_scale = scale or (None if working_pixels else 1.0)
         specs = [IMAGE_SPEC, PERSPECTIVE_SPEC][: 1 + self.needs_perspective]
-        self._graph: Callable[..., tf.Tensor] = tf.function(self._density, input_signature=specs, autograph=False)
+        self._graph: Callable[..., tf.Tensor] = tf.function(
+            self._density, input_signature=specs, autograph=False
+        )
 
     def __call__(self, image: tf.Tensor, perspective: tf.Tensor | None = None) -> tf.Tensor:
         return self._graph(image, perspective) if self.needs_perspective else self._graph(image)
@@ -48,7 +50,9 @@ class DensityPath:
         if self._fixed_scale:
             return self._at_scale(image, perspective, tf.constant(self._fixed_scale, tf.float32))
 
-        def refine(go_on: tf.Tensor, scale: tf.Tensor, to_beat: tf.Tensor, best: tf.Tensor) -> list[tf.Tensor]:
+        def refine(
+            go_on: tf.Tensor, scale: tf.Tensor, to_beat: tf.Tensor, best: tf.Tensor
+        ) -> list[tf.Tensor]:
             scale = tf.where((scale > _NATIVE_SCALES[0]) & (scale < _NATIVE_SCALES[1]), 1.0, scale)
             density = self._at_scale(image, perspective, scale)
             count = tf.reduce_sum(density)
@@ -85,7 +89,10 @@ class DensityPath:
             inputs = _resized(pixels, (stop - start) * CELL_PX, scale)[None]
             if perspective is not None:
                 left = tf.minimum(start[1], columns - 1)
-                inputs = {"image": inputs, "perspective": perspective[None, start[0] : stop[0], left : stop[1]]}
+                inputs = {
+                    "image": inputs,
+                    "perspective": perspective[None, start[0] : stop[0], left : stop[1]],
+                }
             top_left = core - start
             density = self.model(inputs, training=False)[0, top_left[0] :, top_left[1] :, 0]
             density = density[: core_hw[0], : core_hw[1]]
@@ -98,16 +105,22 @@ class DensityPath:
             parallel_iterations=1,
         )
         rows = tf.transpose(tf.reshape(cores, tf.concat([windows_hw, core_hw], 0)), [0, 2, 1, 3])
-        return tf.ensure_shape(tf.reshape(rows, windows_hw * core_hw), (None, None))[: grid_hw[0], : grid_hw[1]]
+        return tf.ensure_shape(tf.reshape(rows, windows_hw * core_hw), (None, None))[
+            : grid_hw[0], : grid_hw[1]
+        ]
 
 
 def _resized(pixels: tf.Tensor, size_hw: tf.Tensor, scale: tf.Tensor) -> tf.Tensor:
     def resize() -> tf.Tensor:
         return tf.cond(
-            scale < 0.5, lambda: tf.image.resize(pixels, size_hw, "area"), lambda: tf.image.resize(pixels, size_hw)
+            scale < 0.5,
+            lambda: tf.image.resize(pixels, size_hw, "area"),
+            lambda: tf.image.resize(pixels, size_hw),
         )
 
-    return tf.cond(tf.reduce_all(tf.shape(pixels)[:2] == size_hw), lambda: tf.cast(pixels, tf.float32), resize)
+    return tf.cond(
+        tf.reduce_all(tf.shape(pixels)[:2] == size_hw), lambda: tf.cast(pixels, tf.float32), resize
+    )
 
 
 def _rounded(values: tf.Tensor) -> tf.Tensor:

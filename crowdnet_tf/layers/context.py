@@ -32,7 +32,9 @@ class ContextPyramid(keras.layers.Layer):
         self.scale_nets = self._pointwise_nets("scale", channels, channels)
 
     def _pointwise_nets(self, role: str, inputs: Any, outputs: Any) -> list[keras.layers.Layer]:
-        nets = [keras.layers.Conv2D(outputs, 1, name=f"{role}_{k}", dtype=self.dtype_policy) for k in self.bins]
+        nets = [
+            keras.layers.Conv2D(outputs, 1, name=f"{role}_{k}", dtype=self.dtype_policy) for k in self.bins
+        ]
         for net in nets:
             net.build((None, None, None, inputs))
         return nets

@@ -71,7 +71,9 @@ class Density(keras.layers.Layer):
 
     def build(self, features_shape: Shape) -> None:
         self.kernel = self.add_weight(
-            name="kernel", shape=(1, 1, features_shape[-1], 1), initializer=keras.initializers.RandomNormal(0, 0.01)
+            name="kernel",
+            shape=(1, 1, features_shape[-1], 1),
+            initializer=keras.initializers.RandomNormal(0, 0.01),
         )
         start = -4.0 if self.activation == "softplus" else 0.0  # softplus(-4) is a typical crowd's density
         self.bias = self.add_weight(name="bias", shape=(1,), initializer=keras.initializers.Constant(start))

@@ -69,7 +69,9 @@ class PerspectiveGuidedConv(keras.layers.Layer):
 
     def build(self, features_shape: Shape, perspective_shape: Shape) -> None:
         self.alpha, self.beta, self.a, self.p0 = (
-            self.add_weight(name=name, shape=(), initializer=keras.initializers.Constant(start), autocast=False)
+            self.add_weight(
+                name=name, shape=(), initializer=keras.initializers.Constant(start), autocast=False
+            )
             for name, start in (("alpha", 2.0), ("beta", 1.0), ("a", 1.0), ("p0", 0.0))
         )
         self.conv.build(features_shape)
@@ -91,7 +93,9 @@ class PerspectiveGuidedConv(keras.layers.Layer):
         coefficients = ops.cast(ops.matmul(gaussian, projection), features.dtype)
         terms = []
         for q, component in enumerate(self.basis):
-            kernel = ops.cast(np.tile(component[:, :, None, None], (1, 1, features.shape[-1], 1)), features.dtype)
+            kernel = ops.cast(
+                np.tile(component[:, :, None, None], (1, 1, features.shape[-1], 1)), features.dtype
+            )
             terms.append(coefficients[..., q : q + 1] * ops.depthwise_conv(features, kernel, padding="same"))
         return sum(terms[1:], terms[0])
 

@@ -59,7 +59,9 @@ class UpsampleAdd(keras.layers.Layer):
     def call(self, fine: Tensor, coarse: Tensor) -> Tensor:
         batch, height, width, channels = ops.shape(coarse)
         wide = ops.reshape(ops.concatenate([coarse, coarse], axis=-1), (batch, height, 2 * width * channels))
-        doubled = ops.reshape(ops.concatenate([wide, wide], axis=-1), (batch, 2 * height, 2 * width, channels))
+        doubled = ops.reshape(
+            ops.concatenate([wide, wide], axis=-1), (batch, 2 * height, 2 * width, channels)
+        )
         return fine + doubled[:, : ops.shape(fine)[1], : ops.shape(fine)[2]]
 
     def compute_output_shape(self, fine_shape: Shape, coarse_shape: Shape) -> Shape:

@@ -48,12 +48,16 @@ def load_imagenet(model: keras.Model, backbone: str, source: str | Path) -> None
         raise CrowdnetError(f"{path}: not timm's {backbone} weights at full width ({error})") from error
 
 
-def _load_conv(model: keras.Model, layer: keras.layers.Layer, tensor: Callable[[str], np.ndarray], key: str) -> None:
+def _load_conv(
+    model: keras.Model, layer: keras.layers.Layer, tensor: Callable[[str], np.ndarray], key: str
+) -> None:
     depthwise = isinstance(layer, keras.layers.DepthwiseConv2D)
     kernel = tensor(f"{key}.weight").astype("float32").transpose((2, 3, 0, 1) if depthwise else (2, 3, 1, 0))
     if layer.kernel.shape[2] == 1:  # ECAN's one-channel front end
         kernel = kernel.mean(axis=2, keepdims=True)
-    norm_key = next((re.sub(old, new, key) for old, new in _NORM_OF_CONV.items() if re.search(old, key)), None)
+    norm_key = next(
+        (re.sub(old, new, key) for old, new in _NORM_OF_CONV.items() if re.search(old, key)), None
+    )
     if norm_key is None:
         layer.set_weights([kernel, tensor(f"{key}.bias")])
         return

@@ -51,5 +51,7 @@ def build_pgcnet(
         return x
 
     if on_resnet:  # section 5.3.3 puts the blocks before the reducing convolutions
-        return trunk.finish(trunk.decode(replace(trunk.features, deep=with_blocks(trunk.features.deep))), "pgcnet")
+        return trunk.finish(
+            trunk.decode(replace(trunk.features, deep=with_blocks(trunk.features.deep))), "pgcnet"
+        )
     return trunk.finish(with_blocks(trunk.decode(trunk.features)), "pgcnet")

@@ -24,7 +24,11 @@ class JaxStepper:
         self.objective = objective
         self.optimizer = make_optimizer(recipe)
         self.optimizer.build(objective.trainable_variables)
-        self._groups = (objective.trainable_variables, objective.non_trainable_variables, self.optimizer.variables)
+        self._groups = (
+            objective.trainable_variables,
+            objective.non_trainable_variables,
+            self.optimizer.variables,
+        )
         self._state = [[jax.numpy.copy(variable.value) for variable in group] for group in self._groups]
         self._compiled = jax.jit(self._step, donate_argnums=0)
 
@@ -70,7 +74,10 @@ class ForkedBatches:
         workers = max(1, (os.cpu_count() or 1) - 1)
         example = crops.batch(0)
         self._slots = [
-            {key: np.ndarray(like.shape, like.dtype, mmap.mmap(-1, like.nbytes)) for key, like in example.items()}
+            {
+                key: np.ndarray(like.shape, like.dtype, mmap.mmap(-1, like.nbytes))
+                for key, like in example.items()
+            }
             for _ in range(3 * workers)
         ]
         _shared.update(crops=crops, slots=self._slots)

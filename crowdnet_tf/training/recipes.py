@@ -22,7 +22,7 @@ class Recipe(CropSettings):
     batch_norm: bool = False
     activation: Literal["softplus", "abs"] = "softplus"
     window_px: PositiveInt | None = 256
-    pgc_blocks: int = Field(5, ge=0)
+    pgc_blocks: PositiveInt | None = None
     blur_size: int = Field(7, ge=1, le=15)
     # Perspective
     perspective: str = "auto"
@@ -77,7 +77,7 @@ class Recipe(CropSettings):
 def practical(backbone: str, fine_tuning: bool) -> Recipe:
     settings: dict[str, Any] = {}
     if backbone == "vgg16":
-        settings |= {"learning_rate": 1e-4, "batch_size": 4}
+        settings |= {"learning_rate": 1e-4, "batch_size": 4, "validations": 5}
     if backbone == "mobilenetv4":
         settings |= {"penet_width": 0.25}
     if fine_tuning:

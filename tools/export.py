@@ -1,0 +1,7 @@
+"""The same as `crowdnet export`."""
+
+import sys
+
+from crowdnet_tf.cli import main
+
+main(["export", *sys.argv[1:]])

@@ -1,0 +1,7 @@
+"""The same as `crowdnet train`."""
+
+import sys
+
+from crowdnet_tf.cli import main
+
+main(["train", *sys.argv[1:]])
