@@ -18,6 +18,7 @@ _MODULE_OF = {
     "Failure": "inference.frames",
     "PENet": "models.penet",
     "PerspectiveGuidedConv": "layers",
+    "RemoteCounter": "serving.client",
     "Result": "inference.result",
     "Scene": "geometry.scene",
     "build_can": "models.can",

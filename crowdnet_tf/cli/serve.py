@@ -26,7 +26,8 @@ import click
     show_default=True,
     help="How many requests may wait. Further ones get 429.",
 )
-def command(models: Path, port: int, host: str, max_body_mb: float, max_queue: int) -> None:
+@click.option("--float32", is_flag=True, help="Compute in float32, even on a CPU where bfloat16 is faster.")
+def command(models: Path, port: int, host: str, max_body_mb: float, max_queue: int, float32: bool) -> None:
     """Serve the exported models in the folder MODELS over TF Serving's REST protocol.
 
     New versions are picked up while the server runs.
@@ -37,12 +38,13 @@ def command(models: Path, port: int, host: str, max_body_mb: float, max_queue: i
     if not model_folders(models):
         raise CrowdnetError(f"{models} holds no model. Make one with: crowdnet export --out {models / 'can'}")
 
+    from crowdnet_tf.runtime import fastest_precision
     from crowdnet_tf.serving.repository import Repository
     from crowdnet_tf.serving.server import RestApi, reserve_port, serve
 
     with reserve_port(host, port) as listener:
-        repository = Repository(models)
+        repository = Repository(models, bfloat16=not float32 and fastest_precision() == "mixed_bfloat16")
         repository.refresh()
         if not repository.available:
             raise CrowdnetError(f"No model in {models} can be loaded. Export it again with: crowdnet export")
-        serve(RestApi(repository, 2, max_queue, int(max_body_mb * 1e6)), listener)
+        serve(RestApi(repository, max_queue, int(max_body_mb * 1e6)), listener)

@@ -46,7 +46,7 @@ def decode_image(data: tf.Tensor) -> tf.Tensor:
     index = require(
         tf.reduce_any(matches), unknown, tf.argmax(tf.cast(matches, tf.int32), output_type=tf.int32)
     )
-    image, exif = tf.switch_case(index, [reader(*steps) for _, *steps in formats])
+    image, exif = tf.switch_case(index, [reader(*format[1:]) for format in formats])
     tagged = headers.exif_orientation(exif)
     orientation = tf.cond(tagged > 0, lambda: tagged, lambda: headers.xmp_orientation(data))
     return tf.ensure_shape(_upright(image, orientation), [None, None, 3])

@@ -5,6 +5,8 @@ Every function takes the file as a scalar string. Past its end, a file reads as 
 
 from collections.abc import Callable
 
+import numpy as np
+
 from crowdnet_tf.runtime import tf
 
 _ORIENTATION_TAG = 0x0112
@@ -25,7 +27,8 @@ def number_at(
 ) -> tf.Tensor:
     """An unsigned integer of `length` bytes, as int64."""
     digits = tf.io.decode_raw(bytes_at(data, start, length) + bytes(length), tf.uint8)[:length]
-    places = tf.constant([256**place for place in range(length)], tf.int64)
+    # Reversed in NumPy: a `[::-1]` in the graph breaks shape inference, and with it the server's optimiser.
+    places = 256 ** np.arange(length, dtype=np.int64)
     return tf.reduce_sum(tf.cast(digits, tf.int64) * tf.where(little_endian, places, places[::-1]))
 
 

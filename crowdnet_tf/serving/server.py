@@ -23,6 +23,7 @@ from crowdnet_tf.serving.repository import Repository
 
 logger = logging.getLogger(__name__)
 
+_WORKERS = 2
 _POLL_S = 1.0
 _STALLED_UPLOAD_S = 30.0
 _PATH = re.compile(
@@ -32,17 +33,12 @@ _PATH = re.compile(
 
 
 class RestApi:
-    """Predict, status and metadata for the models of a repository.
+    """Predict, status and metadata for the models of a repository. `max_queue` requests may wait their turn."""
 
-    Args:
-        workers: How many requests are counted at once.
-        max_queue: How many more may wait.
-    """
-
-    def __init__(self, repository: Repository, workers: int, max_queue: int, max_body_bytes: int) -> None:
+    def __init__(self, repository: Repository, max_queue: int, max_body_bytes: int) -> None:
         self.repository = repository
-        self._pool = ThreadPoolExecutor(workers)
-        self._free_places = workers + max_queue
+        self._pool = ThreadPoolExecutor(_WORKERS)
+        self._free_places = _WORKERS + max_queue
         self._max_body_bytes = max_body_bytes
         routes = [Route("/v1/{path:path}", self._respond, methods=["GET", "POST"])]
         self.app = Starlette(routes=routes, lifespan=self._watch_versions)

@@ -71,6 +71,19 @@ def test_signatures_are_warmed_up_and_valid_with_batching(exported, name):
         assert {len(values) for values in outputs.values()} == {3}
 
 
+def test_the_graph_optimiser_gets_as_far_as_fusing_convolutions(exported):
+    """It gives up silently on an op whose shape it cannot infer, and the model then runs a third slower."""
+    _, folder = exported("csrnet")
+    options, metadata = tf.compat.v1.RunOptions(output_partition_graphs=True), tf.compat.v1.RunMetadata()
+    with tf.compat.v1.Session(graph=tf.Graph()) as session:
+        signature = tf.compat.v1.saved_model.load(session, ["serve"], str(folder)).signature_def[
+            "serving_default"
+        ]
+        feeds = {signature.inputs["image_bytes"].name: [encoded(photo((16, 16)))]}
+        session.run(signature.outputs["count"].name, feeds, options, metadata)
+    assert any("FusedConv2D" in node.op for graph in metadata.partition_graphs for node in graph.node)
+
+
 def test_the_command_adds_a_float32_version_and_prints_quoted_lines(tmp_path):
     out = tmp_path / "it's $HOME" / "tör"
     (out / "9").mkdir(parents=True)
