@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -59,24 +59,26 @@ def _expand(name: str) -> Iterator[Source]:
     elif _WEBCAM.fullmatch(name) and not Path(name).is_dir():
         yield Source(f"webcam {name}", "webcam", name)
     else:
-        found = _media_files(name)
+        unreadable: list[OSError] = []
+        found = _media_files(name, unreadable.append)
         yield from map(_file_source, found)
-        if not found:  # perhaps a mistyped URL
+        yield from (Source(error.filename, "nothing", error.filename) for error in unreadable)
+        if not found and not unreadable:  # perhaps a mistyped URL
             yield Source(without_secrets(name) if ":" in name else name, "nothing", name)
 
 
-def _media_files(folder_or_pattern: str) -> list[str]:
+def _media_files(folder_or_pattern: str, on_error: Callable[[OSError], None]) -> list[str]:
     matches = [folder_or_pattern]
     if not os.path.isdir(folder_or_pattern):  # noqa: PTH112
         matches = glob.glob(folder_or_pattern, recursive=True)  # noqa: PTH207 (Path takes no absolute pattern)
     files: set[str] = set()
     for match in matches:
-        files.update(map(str, _walk(match)) if Path(match).is_dir() else [str(Path(match))])
+        files.update(map(str, _walk(match, on_error)) if Path(match).is_dir() else [str(Path(match))])
     return sorted(filter(_is_media, files), key=lambda name: (natural_order(name), name))
 
 
-def _walk(top: str) -> Iterator[Path]:
-    for folder, subfolders, names in os.walk(top):
+def _walk(top: str, on_error: Callable[[OSError], None]) -> Iterator[Path]:
+    for folder, subfolders, names in os.walk(top, onerror=on_error):
         subfolders[:] = [name for name in subfolders if not name.startswith(".")]
         yield from (Path(folder, name) for name in names)
 

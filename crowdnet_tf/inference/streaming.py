@@ -21,7 +21,7 @@ from crowdnet_tf.inference.sources import Source
 if TYPE_CHECKING:
     from crowdnet_tf.inference.live import Cameras
 
-PIXELS_IN_FLIGHT = 50_000_000
+PIXELS_IN_FLIGHT = 40_000_000
 
 Measure = Callable[[np.ndarray, Source, int | None, float | None], Result]
 _Read = tuple[Source, Frame | Failure]
@@ -77,7 +77,9 @@ class Counting:
     def _read(self, source: Source) -> Iterator[_Read]:
         try:
             if source.kind == "nothing":
-                raise CrowdnetError(f"Found no image or video at {source.name}. Check the path.")
+                raise CrowdnetError(
+                    f"Found no image or video at {source.name}. Check the path and its rights."
+                )
             if source.kind == "image":
                 path = Path(source.location)
                 yield source, Frame(partial(read_image, path), math.prod(image_size_hw(path)))

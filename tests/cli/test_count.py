@@ -163,4 +163,4 @@ def test_ten_times_the_video_takes_the_same_memory():
 def test_many_24_megapixel_photos_take_the_memory_of_a_few():
     Image.new("RGB", (6000, 4000), "gray").save("large.jpg")
     one_mb, many_mb = (peak_memory_mb(*["large.jpg"] * times) for times in (1, 12))
-    assert many_mb < 3.5 * one_mb
+    assert many_mb < 2.5 * one_mb

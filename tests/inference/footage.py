@@ -102,7 +102,8 @@ def rtsp_camera(frames_per_connection):
                     body = description if request[0].startswith(b"DESCRIBE") else ""
                     sequence = next(line for line in request if line.startswith(b"CSeq")).decode()
                     self.wfile.write(
-                        f"RTSP/1.0 200 OK\r\n{sequence}Session: 1\r\nTransport: RTP/AVP/TCP;interleaved=0-1\r\n"
+                        f"RTSP/1.0 200 OK\r\n{sequence}Session: 1\r\n"
+                        "Transport: RTP/AVP/TCP;interleaved=0-1\r\n"
                         f"Content-Length: {len(body)}\r\n\r\n{body}".encode()
                     )
                     if request[0].startswith(b"PLAY"):

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -37,6 +38,16 @@ def test_what_matches_nothing_is_still_a_source(files):
     assert [(source.name, source.kind) for source in find_sources(missing)] == [
         (n, "nothing") for n in missing
     ]
+
+
+def test_a_folder_that_cannot_be_listed_is_not_passed_over(files, monkeypatch):
+    def scandir(folder, real=os.scandir):
+        if folder.endswith("b"):
+            raise PermissionError(13, "Permission denied", folder)
+        return real(folder)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    assert names("day [1]") == [*files[:2], *files[3:], "day [1]/b"]
 
 
 def test_a_number_is_a_webcam_unless_a_folder_has_that_name(files):
