@@ -33,7 +33,7 @@ _PATH = re.compile(
 
 
 class RestApi:
-    """Predict, status and metadata for the models of a repository. `max_queue` requests may wait their turn."""
+    """Predict, status and metadata for a repository's models. `max_queue` requests may wait their turn."""
 
     def __init__(self, repository: Repository, max_queue: int, max_body_bytes: int) -> None:
         self.repository = repository
@@ -115,6 +115,7 @@ class RestApi:
 
 def serve(api: RestApi, listener: socket.socket) -> None:
     """Runs until SIGTERM or Ctrl-C, and then finishes the requests that it has accepted."""
+    listener.listen()
     host, port = listener.getsockname()[:2]
     for name in api.repository.available:
         logger.info(
