@@ -9,7 +9,8 @@ from keras import ops
 from crowdnet_tf.layers.resampling import Shape, Tensor, stretch
 
 SIGMA_STEP = 0.05
-SIGMA_FLOOR = 0.1  # Eq. 4 is undefined at 0; at 0.1 the kernel is already the identity to 1e-21
+SIGMA_FLOOR = 0.25  # Eq. 4 is undefined at 0; here the kernel is already the identity to 0.2%
+SIGMA_LEAK = 0.01
 PERSPECTIVE_UNIT_PX_PER_M = 64.0  # keeps alpha and beta near 1, where one learning rate suits all weights
 
 
@@ -20,7 +21,7 @@ def _squared_radii(size: int) -> np.ndarray:
 
 def gaussian_basis(size: int) -> np.ndarray:
     """[(size + 1) / 2, size, size]: the leading components of unit-sum Gaussians of sigma 1/4 to size/4."""
-    sigmas = np.arange(0.25, size / 4 + SIGMA_STEP / 2, SIGMA_STEP)
+    sigmas = np.arange(SIGMA_FLOOR, size / 4 + SIGMA_STEP / 2, SIGMA_STEP)
     kernels = np.exp(-_squared_radii(size) / (2 * sigmas[:, None] ** 2))
     components = np.linalg.svd(kernels / kernels.sum(axis=1, keepdims=True), full_matrices=False)[2]
     return components[: (size + 1) // 2].reshape(-1, size, size).astype("float32")
@@ -80,7 +81,9 @@ class PerspectiveGuidedConv(keras.layers.Layer):
         """Sigma in cells (Eq. 1 and 2), kept within the range that the basis spans."""
         scaled = ops.cast(perspective, "float32") / PERSPECTIVE_UNIT_PX_PER_M
         sigma = self.a * (ops.sigmoid(self.alpha * (scaled - self.beta)) - self.p0)
-        return ops.clip(sigma, SIGMA_FLOOR, self.blur_size / 4)
+        clipped = ops.clip(sigma, SIGMA_FLOOR, self.blur_size / 4)
+        # Without the leak, a layer whose whole map is out of range would never get a gradient again.
+        return clipped + SIGMA_LEAK * ops.softsign(sigma - clipped)
 
     def smooth(self, features: Tensor, sigma: Tensor) -> Tensor:
         """Spatially variant Gaussian filtering (Eq. 6 and 7); sigma is [batch, height, width or 1, 1]."""
