@@ -17,7 +17,7 @@ from crowdnet_tf.geometry.scene_file import parse_scene, read_scene_json
 from crowdnet_tf.geometry.zones import Region, RegionSums, frame, polygon_coverage
 
 # Corners may be dragged this share of the image's size beyond its edge.
-_OVERHANG = 0.05
+OVERHANG = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,7 +138,7 @@ class Scene:
         marks = {"ground.image_px": self.ground_px, "people": np.vstack([self.heads_xy, self.feet_xy])}
         for what, points in (outlines | marks).items():
             points_xy = np.asarray(points)
-            outside = (np.abs(points_xy / size_wh - 0.5) > 0.5 + _OVERHANG).any(axis=1)
+            outside = (np.abs(points_xy / size_wh - 0.5) > 0.5 + OVERHANG).any(axis=1)
             if outside.any():
                 x, y = points_xy[outside][0]
                 raise CrowdnetError(f"{misfit}: {what} has a point at ({x:g}, {y:g}). {way_out}")

@@ -13,7 +13,7 @@ from crowdnet_tf.data.targets import CELL_PX
 from crowdnet_tf.errors import CrowdnetError
 from crowdnet_tf.geometry.ground import homogeneous
 from crowdnet_tf.geometry.perspective import cell_centres
-from crowdnet_tf.geometry.scene import _OVERHANG, Scene
+from crowdnet_tf.geometry.scene import OVERHANG, Scene
 from crowdnet_tf.geometry.zones import Region, outlines
 from crowdnet_tf.runtime import tf
 from crowdnet_tf.serving.decoding import require
@@ -53,7 +53,7 @@ class SceneGraph:
     def check_fit(self, image: tf.Tensor) -> tf.Tensor:
         size_wh = tf.reverse(tf.shape(image)[:2], [0])
         off_centre = tf.abs(self._marks_xy / tf.cast(size_wh, tf.float64) - 0.5)
-        fits = tf.reduce_all(off_centre <= 0.5 + _OVERHANG)
+        fits = tf.reduce_all(off_centre <= 0.5 + OVERHANG)
         if self.scene.file.size_wh:
             fits &= tf.reduce_all(size_wh == self.scene.file.size_wh)
         message = "The scene of this model does not fit an image of {}x{}. Send the camera's own frames."
