@@ -17,6 +17,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
+from threading import Event
 
 import click
 import numpy as np
@@ -69,11 +70,12 @@ def serving(root: Path) -> Iterator[tuple[int, int]]:
 
 
 def client(
-    port: int, good: list[tuple[bytes, float]], bad: list[bytes], seed: int, until_s: float
+    port: int, good: list[tuple[bytes, float]], bad: list[bytes], seed: int, stop: Event
 ) -> list[Call]:
     # The standard library's client takes the least from the cores that it shares with the server.
     connection, rng, calls = HTTPConnection("127.0.0.1", port, timeout=60), random.Random(seed), []
-    while (start_s := time.perf_counter()) < until_s:
+    while not stop.is_set():
+        start_s = time.perf_counter()
         body, expected = (rng.choice(bad), None) if rng.random() < BAD_SHARE else rng.choice(good)
         try:
             connection.request("POST", f"{MODEL}:predict", body)
@@ -96,6 +98,25 @@ def live_version(port: int) -> int:
     return int(json.load(connection.getresponse())["model_spec"]["version"])
 
 
+def watch(pid: int, port: int, export: list[str], seconds: float) -> list[int]:
+    """The server's memory after each tenth of the run, which goes on until the new version has had load."""
+    memory_mb = []
+
+    def wait_a_tenth() -> None:
+        time.sleep(seconds / 10)
+        memory_mb.append(resident_mb(pid))
+
+    for _ in range(5):
+        wait_a_tenth()
+    with subprocess.Popen(export, stdout=subprocess.DEVNULL) as exporting:
+        while len(memory_mb) < 9 or live_version(port) == 1:
+            if exporting.poll() or len(memory_mb) * seconds / 10 > seconds + 300:
+                raise click.ClickException("The new version never went live.")
+            wait_a_tenth()
+    wait_a_tenth()
+    return memory_mb
+
+
 def summarise(calls: list[Call], start_s: float, seconds: float) -> dict[str, float]:
     """The steady rate is that of the first half, before the export competes for the cores."""
     good = [call for call in calls if call.expected is not None]
@@ -105,6 +126,7 @@ def summarise(calls: list[Call], start_s: float, seconds: float) -> dict[str, fl
     done_s = np.array([call.start_s + call.latency_s - start_s for call in good if call.status == 200])
     p50_s, p99_s = np.percentile([call.latency_s for call in good], [50, 99])
     return {
+        "seconds": done_s.max(),
         "good_requests": len(good),
         "good_failed": sum(call.status != 200 for call in good),
         "wrong_counts": sum(not error <= TOLERANCE for error in errors),
@@ -135,24 +157,20 @@ def main(folder: Path, weights: str, clients: int, seconds: float, limit: int) -
     with tempfile.TemporaryDirectory() as root:
         export = [*CROWDNET, "export", "--weights", weights, "--out", f"{root}/load"]
         subprocess.run(export, check=True, stdout=subprocess.DEVNULL)
-        with serving(Path(root)) as (pid, port), ThreadPoolExecutor(clients + 1) as pool:
+        with serving(Path(root)) as (pid, port), ThreadPoolExecutor(clients) as pool:
             live_version(port)
-            start_s = time.perf_counter()
-            runs = [pool.submit(client, port, good, bad, seed, start_s + seconds) for seed in range(clients)]
-            memory_mb = []
-            for tenth in range(1, 11):
-                time.sleep(max(0, start_s + seconds * tenth / 10 - time.perf_counter()))
-                memory_mb.append(resident_mb(pid))
-                if tenth == 5:
-                    exporting = pool.submit(subprocess.run, export, check=True, stdout=subprocess.DEVNULL)
-            version = live_version(port)
+            start_s, stop = time.perf_counter(), Event()
+            runs = [pool.submit(client, port, good, bad, seed, stop) for seed in range(clients)]
+            try:
+                memory_mb = watch(pid, port, export, seconds)
+            finally:
+                stop.set()
             figures = summarise([call for run in runs for call in run.result()], start_s, seconds)
-            exporting.result()
 
     figures["local_images_per_s"] = local_rate
     figures["steady_share_of_local"] = figures["steady_images_per_s"] / local_rate
     rounded = {name: round(value, 3) for name, value in figures.items()}
-    click.echo(json.dumps(rounded | {"version_at_end": version, "memory_mb": memory_mb}))
+    click.echo(json.dumps(rounded | {"memory_mb": memory_mb}))
     sys.exit(int(any(figures[name] for name in ("good_failed", "wrong_counts", "bad_not_400"))))
 
 
