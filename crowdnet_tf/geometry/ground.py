@@ -55,6 +55,20 @@ class Plane:
             return None
         return shapely.transform(region, self.to_metres).area
 
+    def nearer_part(self, region: Region) -> Region:
+        """The part of a region that is at most eight times as far away as its nearest point."""
+        corners = shapely.get_coordinates(region)
+        nearness = self._inverse_depth(corners)
+        gradient = np.linalg.inv(self.homography)[2, :2]
+        if nearness.max() <= 0:
+            return shapely.Polygon()
+        if nearness.min() >= nearness.max() / 8:
+            return region
+        on_limit = corners[nearness.argmax()] - gradient / (gradient @ gradient) * nearness.max() * 7 / 8
+        closer = gradient / np.linalg.norm(gradient) * 2 * np.ptp(corners, axis=0).sum()
+        along = closer[::-1] * [1, -1]
+        return region & shapely.Polygon(on_limit + np.array([along, along + closer, closer - along, -along]))
+
     def _inverse_depth(self, points_xy: np.ndarray) -> np.ndarray:
         return homogeneous(points_xy) @ np.linalg.inv(self.homography)[2]
 

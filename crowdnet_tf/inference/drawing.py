@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 Colour = tuple[int, int, int]
 WHITE, BLACK, RED, GREEN = (255, 255, 255), (20, 20, 20), (255, 70, 60), (90, 230, 130)
+MOST_LABELS = 12
 
 # People per cell that get the hottest colour in a nearly empty picture, so that noise stays invisible.
 _LEAST_PEAK = 0.02
@@ -59,7 +60,7 @@ def draw_zones(picture: np.ndarray, view: View, labels: dict[str, str], alarms: 
         draw_lines(picture, rings[name], RED if name in alarms else GREEN, width=2)
     for name, (ring, *_) in rings.items():
         # In a small zone a label would hide its neighbours.
-        if name in alarms or len(rings) <= 12 or np.ptp(ring[:, 0]) > picture.shape[1] / 6:
+        if name in alarms or len(rings) <= MOST_LABELS or np.ptp(ring[:, 0]) > picture.shape[1] / 6:
             bottom_left = ring[np.argmin(ring[:, 0] - ring[:, 1])]
             draw_label(picture, labels[name], bottom_left, RED if name in alarms else GREEN, above=True)
     if view.head_height_corrected is False:
