@@ -20,7 +20,7 @@ from crowdnet_tf.inference.result import Result
 from crowdnet_tf.inference.video import VideoWriter
 
 _SIZE_HW = (480, 640)
-_PLACE = 3
+_PLACE = 1
 _LABELLED_FRAMES, _TEST_FRAMES = 24, 12
 _VIDEO_FRAMES, _VIDEO_RATE = 30, 10
 _README = """Made by `crowdnet demo`. Every picture here is rendered.
@@ -35,8 +35,7 @@ saved_models/demo/                 its export; each demo adds a version
 def run_demo(folder: Path, steps: int) -> Iterator[str]:
     """Fill `folder`, yielding the lines of a report as the work gets done."""
     _claim(folder)
-    photo = render_scene(100, _SIZE_HW, people=110, place=_PLACE)
-    _write_inputs(folder, photo)
+    photo = write_inputs(folder)
     dataset = open_dataset(str(folder / "camera"))
     yield f"1. Rendered a camera's labelled frames, a photo, a video and a scene file into {folder}"
 
@@ -52,7 +51,8 @@ def run_demo(folder: Path, steps: int) -> Iterator[str]:
     unseen = [render_scene(200 + number, _SIZE_HW, place=_PLACE) for number in range(_TEST_FRAMES)]
     tuned = load(run)
     yield f"3. Mean absolute error on {len(unseen)} new frames"
-    yield f"     always guessing the mean {np.abs(mean_guess_errors(dataset.samples('train'), unseen)).mean():6.1f}"
+    guess_errors = mean_guess_errors(dataset.samples("train"), unseen)
+    yield f"     always guessing the mean {np.abs(guess_errors).mean():6.1f}"
     yield f"     shipped model            {_mae(load(), unseen):6.1f}"
     yield f"     fine-tuned model         {_mae(tuned, unseen):6.1f}"
 
@@ -75,8 +75,9 @@ def _claim(folder: Path) -> None:
     readme.write_text(_README)
 
 
-def _write_inputs(folder: Path, photo: Sample) -> None:
-    """Write those that are missing: the user may have edited the others."""
+def write_inputs(folder: Path) -> Sample:
+    """Write the guides' inputs that are missing (the others may have been edited); return the photo."""
+    photo = render_scene(100, _SIZE_HW, people=110, place=_PLACE)
     if not (folder / "camera" / "scene.json").exists():
         write_dataset(folder / "camera", _LABELLED_FRAMES, _SIZE_HW, seed=_PLACE)
     if not (folder / "scene.json").exists():
@@ -87,6 +88,7 @@ def _write_inputs(folder: Path, photo: Sample) -> None:
         with VideoWriter(folder / "video.mp4") as video:
             for time_s in np.arange(_VIDEO_FRAMES) / _VIDEO_RATE:
                 video.write(render_scene(101, _SIZE_HW, 110, _PLACE, time_s).pixels(), time_s)
+    return photo
 
 
 def _jpeg(sample: Sample) -> bytes:

@@ -88,12 +88,12 @@ def scene_file(camera: Camera) -> dict[str, Any]:
 
     image_px = box(0.3, 0.9, 0.2)
     world_m = camera.plane(0).to_metres(image_px)
-    heads_xy = camera.plane(HEAD_HEIGHT_M).to_pixels(world_m).round(2)
+    heads_xy = camera.plane(HEAD_HEIGHT_M).to_pixels(world_m).round(1)
     return {
         "size_wh": [width, height],
         "zones": {"near": box(0.45, 0.97, 0.03).tolist(), "far": box(0.08, 0.45, 0.03).tolist()},
         "limits": {"near": {"count": 20, "per_m2": 2}},
-        "ground": {"image_px": image_px.tolist(), "world_m": (world_m - world_m[-1]).round(3).tolist()},
+        "ground": {"image_px": image_px.tolist(), "world_m": (world_m - world_m[-1]).round(2).tolist()},
         "people": [
             {"head": heads_xy[corner].tolist(), "feet": image_px[corner].tolist()} for corner in (0, 2)
         ],

@@ -120,11 +120,17 @@ class Scene:
                 "mark two people far apart in the scene file; the camera must be above their heads"
             )
         heads = lifted or self._ground
+        if not heads.nearer_part(roi).area:
+            raise CrowdnetError("the roi lies above the horizon of the ground points. Check both.")
         areas_m2 = {name: heads.area_m2(zone) for name, zone in zones.items()}
         for name in (name for name, area_m2 in areas_m2.items() if area_m2 is None):
             notes.append(f"the zone {name!r} reaches the horizon and has no per_m2: lower its far edge")
             if name in self.limits and self.limits[name].per_m2 is not None:
                 raise CrowdnetError(f"{notes[-1]}, or drop its per_m2 limit.")
+        for name, area_m2 in areas_m2.items():
+            raised_m2 = heads.area_m2(shapely.transform(zones[name], lambda corners: corners - [0, 1]))
+            if area_m2 and (raised_m2 is None or raised_m2 > 1.1 * area_m2):
+                notes.append(f"the zone {name!r} ends so near the horizon that its per_m2 is unreliable")
         return View(size_hw, roi, zones, areas_m2, self._ground, heads, lifted is not None, tuple(notes))
 
     def _check_fit(self, size_hw: tuple[int, int]) -> None:

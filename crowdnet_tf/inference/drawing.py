@@ -21,13 +21,17 @@ _LEAST_PEAK = 0.02
 _SUBPIXEL_BITS = 4
 
 
+def heat_colours(levels: np.ndarray) -> np.ndarray:
+    """The colours of a map of values from 0 (dark blue) to 1 (red)."""
+    return cv2.applyColorMap((levels * 255).astype(np.uint8), cv2.COLORMAP_TURBO)[..., ::-1]
+
+
 def heat_map(image_rgb: np.ndarray, density: np.ndarray) -> np.ndarray:
     """A copy of the image, coloured where the density map has people."""
     level = np.sqrt(density.clip(min=0) / max(float(density.max()), _LEAST_PEAK), dtype=np.float32)
-    colour = cv2.applyColorMap((level * 255).astype(np.uint8), cv2.COLORMAP_TURBO)[..., ::-1]
     opacity = np.repeat((level[..., None] * 2 - 0.15).clip(0, 0.6), 3, axis=2)
     size_wh = image_rgb.shape[1::-1]
-    paint = cv2.resize((colour * opacity).astype(np.uint8), size_wh)
+    paint = cv2.resize((heat_colours(level) * opacity).astype(np.uint8), size_wh)
     kept = cv2.resize((255 * (1 - opacity)).astype(np.uint8), size_wh)
     return cv2.add(cv2.multiply(image_rgb, kept, scale=1 / 255), paint)
 
