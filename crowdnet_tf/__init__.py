@@ -34,4 +34,6 @@ __all__ = list(_MODULE_OF)
 def __getattr__(name: str) -> Any:
     if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if _MODULE_OF[name].startswith(("layers", "models")):
+        import_module(f"{__name__}.runtime")
     return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)

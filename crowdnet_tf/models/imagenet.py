@@ -70,13 +70,16 @@ def _load_conv(
 
 
 def _download(backbone: str) -> str:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 
     hub_id = backbone_named(backbone).hub_id
     cached = try_to_load_from_cache(hub_id, "model.safetensors")
     if isinstance(cached, str):
         return cached
     try:
+        get_hf_file_metadata(
+            hf_hub_url(hub_id, "model.safetensors")
+        )  # fails at once, where a download retries
         return hf_hub_download(hub_id, "model.safetensors")
     except Exception as error:  # the hub's client raises many unrelated types
         raise CrowdnetError(

@@ -98,6 +98,13 @@ def train(
         return _fit(start, dataset, data, chosen, folder, strategy)
 
 
+def _fastest_training_precision(start: Start) -> str:
+    """On a CPU, the gradients of depthwise convolutions are several times slower in bfloat16."""
+    has_depthwise = start.backbone == "mobilenetv4" or start.architecture == "pgcnet"
+    precision = fastest_precision()
+    return "float32" if has_depthwise and precision == "mixed_bfloat16" else precision
+
+
 def _claim(folder: RunFolder, stack: ExitStack) -> None:
     folder.path.mkdir(parents=True, exist_ok=True)
     try:
@@ -113,7 +120,7 @@ def _fit(
     start: Start, dataset: Dataset, data: Path | None, recipe: Recipe, folder: RunFolder, strategy: Any
 ) -> dict[str, Any]:
     if recipe.precision == "auto":
-        recipe = recipe.updated({"precision": fastest_precision()})
+        recipe = recipe.updated({"precision": _fastest_training_precision(start)})
     keras.utils.set_random_seed(recipe.seed)
     with strategy.scope():
         model = set_precision(start.network(recipe), recipe.precision)

@@ -49,19 +49,36 @@ class Stepper:
             self.optimizer = keras.optimizers.LossScaleOptimizer(self._inner) if scaled else self._inner
             self.optimizer.build(objective.trainable_variables)
 
+        self._bad_input: CrowdnetError | None = None
+
+        def shard(step: int, number: int) -> Batch:
+            try:
+                return batch_of(step, number, replicas)
+            except CrowdnetError as error:
+                self._bad_input = error  # tf.data passes on only its text, inside a traceback
+                raise
+
         def worker_batches(context: tf.distribute.InputContext) -> tf.data.Dataset:
             local = replicas // context.num_input_pipelines
             first_shard = context.input_pipeline_id * local
-            return batch_dataset(
-                lambda n: batch_of(n // local, first_shard + n % local, replicas), first_step * local
-            )
+            return batch_dataset(lambda n: shard(n // local, first_shard + n % local), first_step * local)
 
         self._batches = iter(strategy.distribute_datasets_from_function(worker_batches))
         self._graph = tf.function(self._step, autograph=False)
 
     def step(self, rate: float, *shared: float) -> list[float]:
         """Take a step. Returns its loss, then the mean over workers of each of `shared`."""
-        return self._graph(self._batches, tf.constant(rate), tf.constant(shared, tf.float32)).numpy().tolist()
+        try:
+            report = self._graph(self._batches, tf.constant(rate), tf.constant(shared, tf.float32))
+        except tf.errors.ResourceExhaustedError as error:
+            raise CrowdnetError("Out of memory. Lower batch_size or crop_px in a --config file.") from error
+        except tf.errors.OpError as error:
+            if self._bad_input:
+                raise self._bad_input from error
+            if "/job:worker" in error.message:
+                raise CrowdnetError("A worker was lost. Start all of them again to resume.") from error
+            raise
+        return report.numpy().tolist()
 
     def _step(self, batches: tf.data.Iterator, rate: tf.Tensor, shared: tf.Tensor) -> tf.Tensor:
         self._inner.learning_rate.assign(rate)
