@@ -1,12 +1,13 @@
 """The exact share of each map cell that a region of the image covers."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import cv2
 import numpy as np
 import shapely
 
-Region = shapely.Geometry
+Region: TypeAlias = shapely.Geometry
 
 
 def polygon_coverage(

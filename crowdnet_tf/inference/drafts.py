@@ -88,7 +88,7 @@ def _absolute(name: str | Path) -> Path:
 
 
 def _labelme_json(image_name: str, size_hw: tuple[int, ...], points_xy: np.ndarray) -> str:
-    shapes = [
+    shapes: list[dict] = [
         {"label": "head", "points": [point], "group_id": None, "shape_type": "point", "flags": {}}
         for point in points_xy.round(1).tolist()
     ]

@@ -39,7 +39,9 @@ def draw_top_down(result: Result) -> np.ndarray:
     plan = cv2.resize(colours[::y_sign].astype(np.uint8), None, fx=_ZOOM, fy=_ZOOM)
     height, width = plan.shape[:2]
     right_margin = max(_MARGIN_PX, _LEAST_WIDTH_PX - _MARGIN_PX - width)
-    picture = cv2.copyMakeBorder(plan, *[_MARGIN_PX] * 3, right_margin, cv2.BORDER_CONSTANT, value=BLACK)
+    picture = cv2.copyMakeBorder(
+        plan, _MARGIN_PX, _MARGIN_PX, _MARGIN_PX, right_margin, cv2.BORDER_CONSTANT, value=BLACK
+    )
 
     def to_pixels(points_m: np.ndarray | list) -> np.ndarray:
         from_centre_m = np.subtract(points_m, [(left + right) / 2, (bottom + top) / 2])

@@ -3,11 +3,20 @@ import pytest
 import scipy.io
 
 from crowdnet_tf import CrowdnetError, Scene
+from crowdnet_tf.data.datasets import open_dataset
 from crowdnet_tf.data.images import image_size_hw
 from crowdnet_tf.data.rendered import Crowd, random_camera
 from crowdnet_tf.geometry.mat import read_mat
 from crowdnet_tf.geometry.perspective import cell_centres, fit_perspective, read_perspective
 from tests.geometry.cameras import SIZE_HW, Pinhole
+
+
+def log_errors_of_fit(points_xy, size_hw, true_rows):
+    """At the heads: the error of the scale, and the mean error that is left without it."""
+    rows = points_xy[:, 1].astype(int)
+    rows = rows[true_rows[rows] > 0]
+    errors = np.log(fit_perspective(points_xy, size_hw)[rows, 0] / true_rows[rows])
+    return np.median(errors), np.abs(errors - np.median(errors)).mean()
 
 
 def ratio_to_truth(perspective, camera):
@@ -59,13 +68,26 @@ def test_fitted_maps_against_rendered_truth(people, shape_error, factor):
     for seed in range(40):
         camera = random_camera(seed, (768, 1024))
         points_xy = camera.project(Crowd.in_view(camera, people, np.random.default_rng(seed)).heads_m)
-        errors = np.log(fit_perspective(points_xy, camera.size_hw) / camera.perspective())
-        errors = errors[points_xy[:, 1].astype(int)]
-        scales.append(abs(np.median(errors)))
-        shapes.append(np.abs(errors - np.median(errors)).mean())
+        scale, shape = log_errors_of_fit(points_xy, camera.size_hw, camera.perspective()[:, 0])
+        scales.append(abs(scale))
+        shapes.append(shape)
     print(f"{people} people: shape {np.median(shapes):.0%}, scale factor {np.exp(np.median(scales)):.2f}")
     assert np.median(shapes) < shape_error
     assert np.exp(np.median(scales)) < factor
+
+
+@pytest.mark.parametrize("part", "AB")
+def test_fitted_maps_have_the_shape_of_pacnns(data_root, part):
+    if not (data_root / "pacnn-rows.npz").exists():
+        pytest.skip("needs one column of each of PACNN's maps")
+    columns = np.load(data_root / "pacnn-rows.npz")
+    errors = []
+    for sample in open_dataset(f"sha_{part.lower()}", data_root).training:
+        column = columns[f"{part}/train_pmap/{sample.image.stem}/{sample.size_hw[1]}"]
+        errors.append(log_errors_of_fit(sample.points_xy, sample.size_hw, column))
+    scale, shape = np.median(errors, axis=0)
+    print(f"Part {part}: shape {shape:.0%}, ours over theirs {np.exp(scale):.2f}")
+    assert shape < 0.12
 
 
 def test_a_fitted_map_follows_flips_and_resizes():
