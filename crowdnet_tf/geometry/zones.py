@@ -20,7 +20,7 @@ def polygon_coverage(
         size_hw: Size of the image, over which the grid is stretched.
         grid_hw: Rows and columns of cells.
     """
-    region = polygon_xy if isinstance(polygon_xy, Region) else shapely.Polygon(polygon_xy)
+    region = polygon_xy if isinstance(polygon_xy, shapely.Geometry) else shapely.Polygon(polygon_xy)
     cells, steps = _coverage_steps(region, size_hw, grid_hw)
     rows, columns = grid_hw
     coverage = np.bincount(cells, steps, rows * (columns + 1)).reshape(rows, -1).cumsum(axis=1)
