@@ -30,7 +30,7 @@ class Inputs:
         self.weights, self.shrink = weights, shrink
 
     def new_path(self, suffix: str = "") -> Path:
-        return self._scratch / f"{next(self._numbers)}{suffix}"
+        return self._scratch / f"input-{next(self._numbers)}{suffix}"
 
     def sizes(self, *sizes: int) -> list[int]:
         return [max(1, size // self.shrink) for size in sizes]
