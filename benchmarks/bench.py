@@ -31,7 +31,8 @@ _TWIN_TOLERANCE = 1e-3
 def write_graph(model: keras.Model, path: Path) -> None:
     """The model's layers and weights, for `torch_networks.KerasTwin`."""
     producers = {id(layer.output): layer.name for layer in model.layers}
-    layers, arrays = [], {}
+    layers = []
+    arrays: dict[str, Any] = {}
     for layer in model.layers[1:]:
         inputs = [producers[id(tensor)] for tensor in keras.tree.flatten(layer.input)]
         described = {"name": layer.name, "kind": type(layer).__name__, "config": layer.get_config()}
@@ -104,7 +105,7 @@ class Bench:
         """A graph file on which PyTorch counts as we do, and the network's operations an image."""
         model, graph = load_model(weights), self.scratch / "graph.npz"
         write_graph(model, graph)
-        ours = float(np.sum(model(np.float32(self.pictures[:1]))))
+        ours = float(np.sum(model(self.pictures[0][None].astype("float32"))))
         theirs = self.torch("twin_in_float32", graph=str(graph), images=self.pictures_file)
         if abs(theirs["count"] / ours - 1) > _TWIN_TOLERANCE:
             raise CrowdnetError(f"PyTorch counts {theirs['count']} with {weights}, where we count {ours}.")

@@ -94,7 +94,8 @@ class KerasTwin(nn.Module):
             case "ImageInput":
                 return _normalised
             case "Conv2D" | "DepthwiseConv2D":
-                conv = self._conv(*weights, config["strides"], config["dilation_rate"], kind != "Conv2D")
+                kernel, bias = weights
+                conv = self._conv(kernel, bias, config["strides"], config["dilation_rate"], kind != "Conv2D")
                 return {"linear": conv, "relu": lambda x: conv(x).relu_()}[config["activation"]]
             case "MaxPooling2D":
                 return partial(functional.max_pool2d, kernel_size=2, ceil_mode=True)
