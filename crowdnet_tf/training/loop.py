@@ -128,7 +128,7 @@ class Loop:
 
     def _diverged(self) -> CrowdnetError:
         return CrowdnetError(
-            f"Training gave NaN or infinity at step {self.progress.step}. What {self._folder.path} held before "
+            f"Training gave NaN or infinity at step {self.progress.step}. The last checkpoint "
             "is unharmed. Train again with a lower learning_rate in a --config file."
         )
 

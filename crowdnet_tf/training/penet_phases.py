@@ -57,7 +57,7 @@ def penet_stages(model: keras.Model, dataset: Dataset, recipe: Recipe) -> list[S
 def map_errors(
     model: keras.Model, dataset: Dataset, phase: Phase, working_pixels: int | None
 ) -> dict[str, float]:
-    """PENet's errors on the held-out maps, each scaled so that the true one peaks at 1, beside the mean map's."""
+    """Errors of PENet and of the mean map on held-out maps, scaled so that each true one peaks at 1."""
     penet, normalise = model.get_layer("penet"), model.get_layer("normalised")
 
     def scale(sample: Sample) -> float:

@@ -76,7 +76,7 @@ def train(
     chosen = start.recipe(recipe, dataset.samples("train"), settings)
     if chosen.batch_size % strategy.num_replicas_in_sync:
         raise CrowdnetError(
-            f"batch_size {chosen.batch_size} cannot be split between {strategy.num_replicas_in_sync} devices. "
+            f"batch_size {chosen.batch_size} does not divide among {strategy.num_replicas_in_sync} devices. "
             "Set a multiple in a --config file."
         )
     record = {

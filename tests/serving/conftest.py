@@ -10,7 +10,7 @@ from tests.miniatures import miniature
 from tests.serving.processes import best_server
 
 KINDS = {
-    "can": ("can", "mobilenetv4", {}),
+    "can": ("can", "vgg16", {}),  # the shipped model stands for mobilenetv4
     "csrnet": ("csrnet", "vgg16", {}),
     "ecan": ("ecan", "vgg16", {}),
     "gate": ("ecan", "vgg16", {}),
