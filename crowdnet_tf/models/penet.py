@@ -61,7 +61,7 @@ class PENet(keras.Model):
 
     def estimate(self, image: Tensor) -> Tensor:
         """The map at one value a cell, before its rows are averaged."""
-        return self._decode(self.image_encoder, ops.average_pool(image, CELL_PX, padding="same"))
+        return self._decode(self.image_encoder, ops.average_pool(image, CELL_PX, CELL_PX, padding="same"))
 
     def call(self, image: Tensor) -> Tensor:
         return ops.mean(self.estimate(image), axis=2, keepdims=True)

@@ -17,6 +17,11 @@ from crowdnet_tf.training.objectives import make_optimizer
 from crowdnet_tf.training.recipes import Recipe
 
 
+def to_accelerator(arrays: Any) -> Any:
+    """A copy on the GPU, if there is one. Whatever computes on it then runs there."""
+    return jax.block_until_ready(jax.device_put(arrays, jax.devices()[0], may_alias=False))
+
+
 class JaxStepper:
     """Takes optimiser steps on the device; `write_back` puts the result into the model."""
 
@@ -29,7 +34,7 @@ class JaxStepper:
             objective.non_trainable_variables,
             self.optimizer.variables,
         )
-        self._state = [[jax.numpy.copy(variable.value) for variable in group] for group in self._groups]
+        self._state = to_accelerator([[variable.numpy() for variable in group] for group in self._groups])
         self._compiled = jax.jit(self._step, donate_argnums=0)
 
     def _step(self, state: list[Any], batch: Batch, rate: float) -> tuple[list[Any], Any]:
@@ -50,9 +55,9 @@ class JaxStepper:
         return loss
 
     def write_back(self) -> None:
-        for group, values in zip(self._groups, self._state, strict=True):
+        for group, values in zip(self._groups[:2], self._state, strict=False):
             for variable, value in zip(group, values, strict=True):
-                variable.assign(jax.numpy.copy(value))
+                variable.assign(np.array(value))
 
 
 _shared: dict[str, Any] = {}
@@ -71,7 +76,7 @@ class ForkedBatches:
         cv2.setNumThreads(0)
         for index in range(len(crops.samples)):
             crops.pixels(index)
-        workers = max(1, (os.cpu_count() or 1) - 1)
+        workers = max(1, len(os.sched_getaffinity(0)) - 1)
         example = crops.batch(0)
         self._slots = [
             {
@@ -88,6 +93,6 @@ class ForkedBatches:
         pending = deque(self._pool.apply_async(_fill_slot, (slot, slot)) for slot in range(step))
         while True:
             slot = pending.popleft().get()
-            yield jax.block_until_ready(jax.device_put(self._slots[slot], may_alias=False))
+            yield to_accelerator(self._slots[slot])
             pending.append(self._pool.apply_async(_fill_slot, (step, slot)))
             step += 1
