@@ -1,6 +1,6 @@
 """Tiny networks with random weights."""
 
-import crowdnet_tf.runtime  # noqa: F401  # isort: skip
+import crowdnet_tf.runtime  # isort: skip
 
 import keras
 

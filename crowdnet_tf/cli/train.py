@@ -79,4 +79,5 @@ def _report(metrics: dict[str, Any]) -> str:
     best = metrics["best"]
     images = f"{best['images']} {'held-out' if metrics['held_out'] else 'training'} images"
     before = f"{metrics['before']['mae']:.2f} before, " if "before" in metrics else ""
-    return f"MAE on {images}: {before}{best['mae']:.2f} after {best['step']} steps. Use --weights {metrics['run']}"
+    after = f"{best['mae']:.2f} after {best['step']} steps"
+    return f"MAE on {images}: {before}{after}. Use --weights {metrics['run']}"

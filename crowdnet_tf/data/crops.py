@@ -25,15 +25,15 @@ class CropSettings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     batch_size: PositiveInt = 8
     crop_px: PositiveInt | Literal["quarter", "whole"] = 256
     working_pixels: PositiveInt | None = 786_432
     scale_range: tuple[PositiveFloat, PositiveFloat] = (0.6, 1.6)
-    stretch: float = Field(0.1, ge=0, le=1)
+    stretch: float = Field(default=0.1, ge=0, le=1)
     vary_camera: bool = True
-    empty_share: float = Field(0.04, ge=0, lt=1)
-    crowd_emphasis: float = Field(0.3, ge=0, le=1)
+    empty_share: float = Field(default=0.04, ge=0, lt=1)
+    crowd_emphasis: float = Field(default=0.3, ge=0, le=1)
     sigma_px: PositiveFloat | Literal["dataset"] = 4.0
 
 

@@ -1,4 +1,4 @@
-"""Rendered pictures with nobody in them. Crowd data sets have almost none, and models then see people in texture."""
+"""Rendered pictures with nobody in them. Without them, models see people in texture."""
 
 import cv2
 import numpy as np

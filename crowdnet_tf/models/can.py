@@ -83,7 +83,7 @@ def build_can(
     if ablation not in (None, "concat", "ncont"):
         raise ValueError(f"ablation must be None, 'concat' or 'ncont', not {ablation!r}")
     trunk = Trunk(backbone, **options)
-    shared = {"window_cells": trunk.window_cells(window_px), "name": "context"}
+    shared: dict[str, Any] = {"window_cells": trunk.window_cells(window_px), "name": "context"}
     if ablation == "concat":
         context = ContextPyramid(**shared)
     else:

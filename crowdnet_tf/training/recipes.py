@@ -23,24 +23,24 @@ class Recipe(CropSettings):
     activation: Literal["softplus", "abs"] = "softplus"
     window_px: PositiveInt | None = 256
     pgc_blocks: PositiveInt | None = None
-    blur_size: int = Field(7, ge=1, le=15)
+    blur_size: int = Field(default=7, ge=1, le=15)
     # Perspective
     perspective: str = "auto"
     penet: Literal["frozen", "joint"] | None = None
     penet_width: PositiveFloat = 1.0
-    penet_steps: int = Field(2000, ge=0)
+    penet_steps: int = Field(default=2000, ge=0)
     penet_dataset: str | None = None
     perspective_weight: NonNegativeFloat = 1.0
     # The loss
     loss: Literal["poisson", "l2"] = "poisson"
-    block_weights: dict[PositiveInt, NonNegativeFloat] = Field({4: 0.5, 8: 0.5, 32: 0.5})
+    block_weights: dict[PositiveInt, NonNegativeFloat] = Field(default={4: 0.5, 8: 0.5, 32: 0.5})
     # The optimiser
     steps: PositiveInt = 20_000
     minutes: PositiveFloat | None = None
     optimizer: Literal["adamw", "sgd"] = "adamw"
     learning_rate: PositiveFloat = 4e-4
     schedule: Literal["cosine", "constant"] = "cosine"
-    momentum: float = Field(0.9, ge=0, lt=1)
+    momentum: float = Field(default=0.9, ge=0, lt=1)
     weight_decay: NonNegativeFloat = 0.05
     clip_norm: PositiveFloat | None = 100.0
     precision: Literal["auto", "float32", "mixed_float16", "mixed_bfloat16"] = "auto"

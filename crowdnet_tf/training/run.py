@@ -79,7 +79,7 @@ def train(
             f"batch_size {chosen.batch_size} does not divide among {strategy.num_replicas_in_sync} devices. "
             "Set a multiple in a --config file."
         )
-    record = {
+    record: dict[str, Any] = {
         "model": start.architecture,
         "backbone": start.backbone,
         "dataset": dataset.name,
