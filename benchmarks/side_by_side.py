@@ -22,10 +22,9 @@ from crowdnet_tf.data.crops import Crops
 from crowdnet_tf.inference import speed
 from crowdnet_tf.inference.speed import median_s
 from crowdnet_tf.markdown import markdown_table
-from crowdnet_tf.models.files import set_precision
 from crowdnet_tf.training.objectives import counting_objective
 from crowdnet_tf.training.recipes import Recipe, practical
-from crowdnet_tf.training.stepper import BatchOf, Stepper
+from crowdnet_tf.training.stepper import BatchOf, Stepper, set_training_precision
 
 _FILES = 300
 _STEPS_AT_ONCE = 10  # more than the pipeline can prefetch
@@ -108,7 +107,7 @@ def _recipe(bench: Bench, backbone: str) -> Recipe:
 
 def _step_s(backbone: str, recipe: Recipe, batch_of: BatchOf, steps: int, seconds: float) -> float:
     model = build_can(backbone, imagenet=None, window_px=recipe.window_px, batch_norm=recipe.batch_norm)
-    objective = counting_objective(set_precision(model, recipe.precision), recipe)
+    objective = counting_objective(set_training_precision(model, recipe.precision), recipe)
     stepper = Stepper(objective, recipe, batch_of, 0, tf.distribute.get_strategy())
     return median_s(lambda: [stepper.step(1e-5) for _ in range(steps)], seconds) / steps
 

@@ -15,7 +15,7 @@ _NATIVE_SCALES = (0.8, 1.15)  # scales in this range are not worth a resize
 _GROWTH = 1.05  # a finer scale wins only if it finds this many times the people, and one more
 _WINDOW_CELLS = 192
 _MARGIN_CELLS = 12
-_ALIGNMENT_CELLS = 4  # the deepest stride; windows that start on it see what the whole image would
+_ALIGNMENT_CELLS = 4  # a multiple of every stride; windows that start on it see what the whole image would
 
 IMAGE_SPEC = tf.TensorSpec((None, None, 3), tf.uint8)
 PERSPECTIVE_SPEC = tf.TensorSpec((None, None), tf.float32)

@@ -106,31 +106,25 @@ def _dilated_decoder(features: Features, conv: Convs) -> Tensor:
 
 
 # Universal inverted bottlenecks: first depthwise size, middle depthwise size, expanded and output channels.
-_MOBILENETV4_STAGES = {
-    2: [(5, 5, 192, 96), *[(0, 3, 192, 96)] * 4, (3, 0, 384, 96)],
-    3: [(3, 3, 576, 128), (5, 5, 512, 128), (0, 5, 512, 128), (0, 5, 384, 128), *[(0, 3, 512, 128)] * 2],
-}
+_MOBILENETV4_BOTTLENECKS = [(5, 5, 192, 96), *[(0, 3, 192, 96)] * 4, (3, 0, 384, 96)]
 
 
 def _mobilenetv4(x: Tensor, conv: Convs) -> Features:
+    """MobileNetV4-conv-small as far as stride 16."""
     x = conv(x, "conv_stem", 32, 3, stride=2)
     for stage, (strided, pointwise) in enumerate(((32, 32), (96, 64))):
         x = conv(x, f"blocks_{stage}_0_conv", strided, 3, stride=2)
         x = conv(x, f"blocks_{stage}_1_conv", pointwise)
-    ends = [x]
-    for stage, blocks in _MOBILENETV4_STAGES.items():
-        for index, (first, middle, expanded, filters) in enumerate(blocks):
-            name = f"blocks_{stage}_{index}"
-            y = conv(x, f"{name}_dw_start_conv", None, first, relu=False) if first else x
-            y = conv(y, f"{name}_pw_exp_conv", expanded)
-            if middle:
-                y = conv(y, f"{name}_dw_mid_conv", None, middle, stride=1 if index else 2)
-            y = conv(y, f"{name}_pw_proj_conv", filters, relu=False)
-            x = layers.Add(name=f"{conv.prefix}_{name}_sum")([x, y]) if index else y
-        ends.append(x)
-    stride_8, stride_16, stride_32 = ends
-    top = conv(stride_32, "top", 96, relu=False)
-    return Features(UpsampleAdd(name=f"{conv.prefix}_top_down")(stride_16, top), stride_8)
+    fine = x
+    for index, (first, middle, expanded, filters) in enumerate(_MOBILENETV4_BOTTLENECKS):
+        name = f"blocks_2_{index}"
+        y = conv(x, f"{name}_dw_start_conv", None, first, relu=False) if first else x
+        y = conv(y, f"{name}_pw_exp_conv", expanded)
+        if middle:
+            y = conv(y, f"{name}_dw_mid_conv", None, middle, stride=1 if index else 2)
+        y = conv(y, f"{name}_pw_proj_conv", filters, relu=False)
+        x = layers.Add(name=f"{conv.prefix}_{name}_sum")([x, y]) if index else y
+    return Features(x, fine)
 
 
 def _thin_decoder(features: Features, conv: Convs) -> Tensor:

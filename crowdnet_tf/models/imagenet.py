@@ -20,7 +20,6 @@ _NORM_OF_CONV = {
     r"conv(\d)$": r"bn\1",
     r"downsample\.0$": "downsample.1",
 }
-_NEW_LAYERS = ("top",)
 
 
 def fold_norm(kernel: np.ndarray, norm: list[np.ndarray]) -> list[np.ndarray]:
@@ -42,7 +41,7 @@ def load_imagenet(model: keras.Model, backbone: str, source: str | Path) -> None
             for layer in model.layers:
                 prefix, _, name = layer.name.partition("_")
                 is_conv = isinstance(layer, keras.layers.Conv2D | keras.layers.DepthwiseConv2D)
-                if is_conv and prefix in ("backbone", "geometry") and name not in _NEW_LAYERS:
+                if is_conv and prefix in ("backbone", "geometry"):
                     _load_conv(model, layer, file.get_tensor, keys[name].removesuffix(".weight"))
     except (OSError, KeyError, ValueError, SafetensorError) as error:
         raise CrowdnetError(f"{path}: not timm's {backbone} weights at full width ({error})") from error

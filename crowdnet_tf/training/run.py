@@ -13,14 +13,13 @@ from filelock import FileLock, Timeout
 from crowdnet_tf.data.crops import Crops
 from crowdnet_tf.data.datasets import Dataset, open_dataset, with_perspective
 from crowdnet_tf.errors import CrowdnetError
-from crowdnet_tf.models.files import set_precision
 from crowdnet_tf.training.folder import RunFolder
 from crowdnet_tf.training.loop import Loop, Stage
 from crowdnet_tf.training.objectives import counting_objective, needs_maps
 from crowdnet_tf.training.penet_phases import penet_stages
 from crowdnet_tf.training.recipes import Recipe
 from crowdnet_tf.training.start import Start
-from crowdnet_tf.training.stepper import default_strategy
+from crowdnet_tf.training.stepper import default_strategy, set_training_precision
 from crowdnet_tf.training.validation import Validation, has_collapsed
 
 logger = logging.getLogger(__name__)
@@ -98,13 +97,6 @@ def train(
         return _fit(start, dataset, data, chosen, folder, strategy)
 
 
-def _fastest_training_precision(start: Start) -> str:
-    """On a CPU, the gradients of depthwise convolutions are several times slower in bfloat16."""
-    has_depthwise = start.backbone == "mobilenetv4" or start.architecture == "pgcnet"
-    precision = fastest_precision()
-    return "float32" if has_depthwise and precision == "mixed_bfloat16" else precision
-
-
 def _claim(folder: RunFolder, stack: ExitStack) -> None:
     folder.path.mkdir(parents=True, exist_ok=True)
     try:
@@ -120,10 +112,10 @@ def _fit(
     start: Start, dataset: Dataset, data: Path | None, recipe: Recipe, folder: RunFolder, strategy: Any
 ) -> dict[str, Any]:
     if recipe.precision == "auto":
-        recipe = recipe.updated({"precision": _fastest_training_precision(start)})
+        recipe = recipe.updated({"precision": fastest_precision()})
     keras.utils.set_random_seed(recipe.seed)
     with strategy.scope():
-        model = set_precision(start.network(recipe), recipe.precision)
+        model = set_training_precision(start.network(recipe), recipe.precision)
     loop = Loop(model, folder, strategy)
     metrics = loop.progress.metrics
 

@@ -11,6 +11,8 @@ import keras
 from crowdnet_tf.data.crops import Batch
 from crowdnet_tf.data.pipeline import batch_dataset
 from crowdnet_tf.errors import CrowdnetError
+from crowdnet_tf.layers import PerspectiveGuidedConv
+from crowdnet_tf.models.files import set_precision
 from crowdnet_tf.training.objectives import make_optimizer
 from crowdnet_tf.training.recipes import Recipe
 
@@ -28,6 +30,16 @@ def default_strategy() -> tf.distribute.Strategy:
     if len(tf.config.list_logical_devices("GPU")) > 1:
         return tf.distribute.MirroredStrategy()
     return tf.distribute.get_strategy()
+
+
+def set_training_precision(model: keras.Model, precision: str) -> keras.Model:
+    """On a CPU, the gradients of depthwise convolutions are several times slower in bfloat16."""
+    set_precision(model, precision)
+    if precision == "mixed_bfloat16" and not tf.config.list_physical_devices("GPU"):
+        for layer in model.layers:
+            if isinstance(layer, keras.layers.DepthwiseConv2D | PerspectiveGuidedConv):
+                layer.dtype_policy = "float32"
+    return model
 
 
 class Stepper:

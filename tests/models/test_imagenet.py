@@ -37,7 +37,7 @@ def test_features_are_those_of_timm(backbone, batch_norm):
 
 def test_ecans_geometry_branch_starts_from_the_mean_of_the_rgb_kernels():
     model = build_ecan("mobilenetv4", imagenet=imagenet_file("mobilenetv4"))
-    for name in ("conv_stem", "blocks_2_0_dw_mid_conv", "blocks_3_5_pw_proj_conv"):
+    for name in ("conv_stem", "blocks_2_0_dw_mid_conv", "blocks_2_5_pw_proj_conv"):
         kernel, bias = model.get_layer(f"backbone_{name}").get_weights()
         geometry = model.get_layer(f"geometry_{name}")
         expected = kernel.mean(axis=2, keepdims=True) if name == "conv_stem" else kernel

@@ -11,7 +11,7 @@ PORTS = {
     "vgg16": ("vgg16.tv_in1k", {"features.22": "backbone_features_21"}),
     "mobilenetv4": (
         "mobilenetv4_conv_small.e2400_r224_in1k",
-        {"blocks.2": "backbone_blocks_2_5_sum", "blocks.3": "backbone_blocks_3_5_sum"},
+        {"blocks.2": "backbone_blocks_2_5_sum"},
     ),
     "resnet101": ("resnet50.a1_in1k", {"layer1": "backbone_layer1_2_relu"}),
 }
