@@ -77,7 +77,8 @@ class Recipe(CropSettings):
 def practical(backbone: str, fine_tuning: bool) -> Recipe:
     settings: dict[str, Any] = {}
     if backbone == "vgg16":
-        settings |= {"learning_rate": 1e-4, "batch_size": 4, "validations": 5}
+        # Absolute errors pull towards the median, which in VGG's few steps on a CPU is an undercount.
+        settings |= {"learning_rate": 1e-4, "batch_size": 4, "validations": 3, "block_weights": {}}
     if backbone == "mobilenetv4":
         settings |= {"penet_width": 0.25}
     if fine_tuning:
