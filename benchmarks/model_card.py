@@ -24,7 +24,7 @@ from crowdnet_tf.inference.evaluation import evaluate
 _SCORED = {"sha_a": "test", "sha_b": "test", "mall": "all", "ucf_cc_50": "all"}
 _HELD_OUT = {"sha_a": "val", "sha_b": "val", "mall": "train"}
 _FIXED_SCALES = (0.25, 0.35, 0.5, 0.7, 1.4, 2, 3, 4)
-_BLANK_SIZES_HW = ((480, 640), (1080, 1920), (2160, 3840))
+BLANK_SIZES_HW = ((480, 640), (1080, 1920), (2160, 3840))
 
 
 def _counts(counter: Counter, samples: list[Sample], zoom: float = 1) -> np.ndarray:
@@ -91,7 +91,7 @@ def main(weights: str, data: Path | None, held_out: bool, errors_only: bool, out
         }
         figures["mosaic"] = mosaics(counter, part_b)
         figures["fixed_scale"] = head_sizes(weights, part_b)
-        blanks = [(name, counter(frame).count) for hw in _BLANK_SIZES_HW for name, frame in blank_frames(hw)]
+        blanks = [(name, counter(frame).count) for hw in BLANK_SIZES_HW for name, frame in blank_frames(hw)]
         figures["blank"] = {name: max(count for same, count in blanks if same == name) for name, _ in blanks}
     out.write(json.dumps(figures, indent=1) + "\n")
 

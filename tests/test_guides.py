@@ -1,4 +1,4 @@
-"""The guides' commands run as written, with a few steps in place of minutes."""
+"""The commands of the README and the guides run as written, with a few steps in place of minutes."""
 
 import os
 import re
@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 
 from crowdnet_tf.demo import write_inputs
+from tests.training.runs import write_settings
 
-DOCS = Path(__file__).parents[1] / "docs"
+ROOT = Path(__file__).parents[1]
 
 
 @pytest.fixture(scope="module")
@@ -21,18 +22,18 @@ def demo_folder(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("guide", ["video.md", "zones.md", "adapt.md"])
-def test_the_guides_commands_run(guide, demo_folder, tmp_path):
-    shutil.copytree(demo_folder, tmp_path, dirs_exist_ok=True)
-    blocks = re.findall(
-        r"^```bash\n(.*?)^```", (DOCS / guide).read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
-    )
+def commands_of(page):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    blocks = re.findall(r"^```bash\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
     assert blocks
-    script = re.sub(r"--minutes \S+", "--steps 2", "".join(blocks))
+    return "".join(blocks)
+
+
+def run_in(folder, script):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     run = subprocess.run(
         ["bash", "-euxo", "pipefail", "-c", script],
-        cwd=tmp_path,
+        cwd=folder,
         env=os.environ | {"PATH": path},
         capture_output=True,
         text=True,
@@ -40,3 +41,20 @@ def test_the_guides_commands_run(guide, demo_folder, tmp_path):
     )
     assert run.returncode == 0, run.stdout + run.stderr
     assert "Traceback" not in run.stderr
+    return run.stdout
+
+
+@pytest.mark.parametrize("guide", ["video.md", "zones.md", "adapt.md"])
+def test_the_guides_commands_run(guide, demo_folder, tmp_path):
+    shutil.copytree(demo_folder, tmp_path, dirs_exist_ok=True)
+    run_in(tmp_path, re.sub(r"--minutes \S+", "--steps 2", commands_of(f"docs/{guide}")))
+
+
+def test_the_readmes_commands_run(demo_folder, data_root, tmp_path, monkeypatch):
+    monkeypatch.setenv("CROWDNET_DATA", str(data_root.resolve()))
+    shutil.copytree(demo_folder, tmp_path, dirs_exist_ok=True)
+    shutil.copytree(ROOT / "tools", tmp_path / "tools")
+    tiny = write_settings(tmp_path / "tiny.toml")
+    out = run_in(tmp_path, commands_of("README.md").replace("train.py", f"train.py --config {tiny}"))
+    assert "MAE" in out
+    assert (tmp_path / "saved_models/can/1/saved_model.pb").exists()
