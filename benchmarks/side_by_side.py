@@ -106,7 +106,7 @@ def _recipe(bench: Bench, backbone: str) -> Recipe:
 
 
 def _step_s(backbone: str, recipe: Recipe, batch_of: BatchOf, steps: int, seconds: float) -> float:
-    model = build_can(backbone, imagenet=None, window_px=recipe.window_px, batch_norm=recipe.batch_norm)
+    model = build_can(backbone, imagenet=None, window_px=recipe.window_px)
     objective = counting_objective(set_training_precision(model, recipe.precision), recipe)
     stepper = Stepper(objective, recipe, batch_of, 0, tf.distribute.get_strategy())
     return median_s(lambda: [stepper.step(1e-5) for _ in range(steps)], seconds) / steps

@@ -1,7 +1,7 @@
 """Front ends, and the decoder that suits each. Layer names follow timm's, to find ImageNet weights by."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from keras import layers
 
@@ -17,12 +17,10 @@ class Convs:
     Attributes:
         prefix: Starts every layer's name.
         width: Multiplies every channel count.
-        batch_norm: Follow convolutions with BatchNormalization, to be folded into them after training.
     """
 
     prefix: str
     width: float = 1.0
-    batch_norm: bool = False
 
     def channels(self, full_width: int) -> int:
         return max(2, round(full_width * self.width))
@@ -45,19 +43,13 @@ class Convs:
             "strides": stride,
             "dilation_rate": dilation,
             "padding": "valid" if stride > 1 else "same",
-            "activation": "relu" if relu and not self.batch_norm else None,
-            "use_bias": not self.batch_norm,
+            "activation": "relu" if relu else None,
             "name": name,
         }
         if filters is None:
-            x = layers.DepthwiseConv2D(size, depthwise_initializer="lecun_normal", **options)(x)
-        else:
-            initializer = "he_normal" if relu else "lecun_normal"
-            x = layers.Conv2D(self.channels(filters), size, kernel_initializer=initializer, **options)(x)
-        if not self.batch_norm:
-            return x
-        x = layers.BatchNormalization(momentum=0.98, epsilon=1e-5, name=f"{name}_norm")(x)
-        return layers.ReLU(name=f"{name}_relu")(x) if relu else x
+            return layers.DepthwiseConv2D(size, depthwise_initializer="lecun_normal", **options)(x)
+        initializer = "he_normal" if relu else "lecun_normal"
+        return layers.Conv2D(self.channels(filters), size, kernel_initializer=initializer, **options)(x)
 
 
 @dataclass(frozen=True)
@@ -87,7 +79,6 @@ class Backbone:
 
 
 def _vgg16(x: Tensor, conv: Convs) -> Features:
-    conv = replace(conv, batch_norm=False)  # its ImageNet weights were trained without
     stages = {64: (0, 2), 128: (5, 7), 256: (10, 12, 14), 512: (17, 19, 21)}
     for filters, indices in stages.items():
         if indices[0]:

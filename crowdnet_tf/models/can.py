@@ -20,7 +20,6 @@ class Trunk:
         backbone: "vgg16", "mobilenetv4" or "resnet101".
         imagenet: "imagenet" to download the front end's weights, a safetensors file, or None for random ones.
         width: Multiplies every channel count. ImageNet weights need 1.
-        batch_norm: Keep BatchNormalization as layers, where the default folds it into the kernels.
         working_pixels: See `ImageInput`.
         activation: See `Density`.
     """
@@ -30,13 +29,12 @@ class Trunk:
         backbone: str = "vgg16",
         imagenet: str | Path | None = "imagenet",
         width: float = 1.0,
-        batch_norm: bool = False,
         working_pixels: int | None = None,
         activation: str = "softplus",
     ) -> None:
         self.backbone_name, self.imagenet, self.activation = backbone, imagenet, activation
         self.backbone = backbone_named(backbone)
-        self.convs = Convs("backbone", width, batch_norm)
+        self.convs = Convs("backbone", width)
         self.inputs = {"image": keras.Input((None, None, 3), name="image")}
         self.image = ImageInput(working_pixels, name="normalised")(self.inputs["image"])
         self.features = self.backbone.encode(self.image, self.convs)

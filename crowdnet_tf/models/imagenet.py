@@ -22,7 +22,7 @@ _NORM_OF_CONV = {
 }
 
 
-def fold_norm(kernel: np.ndarray, norm: list[np.ndarray]) -> list[np.ndarray]:
+def _fold_norm(kernel: np.ndarray, norm: list[np.ndarray]) -> list[np.ndarray]:
     """The kernel and bias that equal a convolution followed by BatchNorm (gamma, beta, mean, variance)."""
     gamma, beta, mean, variance = norm
     gain = gamma / np.sqrt(variance + _NORM_EPSILON)
@@ -42,14 +42,12 @@ def load_imagenet(model: keras.Model, backbone: str, source: str | Path) -> None
                 prefix, _, name = layer.name.partition("_")
                 is_conv = isinstance(layer, keras.layers.Conv2D | keras.layers.DepthwiseConv2D)
                 if is_conv and prefix in ("backbone", "geometry"):
-                    _load_conv(model, layer, file.get_tensor, keys[name].removesuffix(".weight"))
+                    _load_conv(layer, file.get_tensor, keys[name].removesuffix(".weight"))
     except (OSError, KeyError, ValueError, SafetensorError) as error:
         raise CrowdnetError(f"{path}: not timm's {backbone} weights at full width ({error})") from error
 
 
-def _load_conv(
-    model: keras.Model, layer: keras.layers.Layer, tensor: Callable[[str], np.ndarray], key: str
-) -> None:
+def _load_conv(layer: keras.layers.Layer, tensor: Callable[[str], np.ndarray], key: str) -> None:
     depthwise = isinstance(layer, keras.layers.DepthwiseConv2D)
     kernel = tensor(f"{key}.weight").astype("float32").transpose((2, 3, 0, 1) if depthwise else (2, 3, 1, 0))
     if layer.kernel.shape[2] == 1:  # ECAN's one-channel front end
@@ -60,12 +58,7 @@ def _load_conv(
     if norm_key is None:
         layer.set_weights([kernel, tensor(f"{key}.bias")])
         return
-    norm = [tensor(f"{norm_key}.{part}") for part in _NORM_KEYS]
-    if layer.use_bias:
-        layer.set_weights(fold_norm(kernel, norm))
-    else:
-        layer.set_weights([kernel])
-        model.get_layer(f"{layer.name}_norm").set_weights(norm)
+    layer.set_weights(_fold_norm(kernel, [tensor(f"{norm_key}.{part}") for part in _NORM_KEYS]))
 
 
 def _download(backbone: str) -> str:

@@ -3,25 +3,19 @@
 import keras
 import numpy as np
 
-from crowdnet_tf.models.imagenet import fold_norm
-
 
 def transfer_weights(source: keras.Model, target: keras.Model) -> None:
     """Copy what the two share, so that `target` computes as much as it can of what `source` does.
 
-    BatchNorm that `target` lacks is folded in. A kernel with more inputs in `target` starts at zero on
-    those. ECAN's geometry front end starts from the image's, with the RGB kernels averaged.
+    A kernel with more inputs in `target` starts at zero on those. ECAN's geometry front end starts from
+    the image's, with the RGB kernels averaged.
     """
     weights_of = {layer.name: layer.get_weights() for layer in source.layers if layer.weights}
-    target_names = {layer.name for layer in target.layers}
     for layer in target.layers:
         name = layer.name if layer.name in weights_of else layer.name.replace("geometry_", "backbone_")
         if name not in weights_of:
             continue
-        values = weights_of[name]
-        if f"{name}_norm" in weights_of and f"{name}_norm" not in target_names:
-            values = fold_norm(values[0], weights_of[f"{name}_norm"])
-        for variable, value in zip(layer.weights, values, strict=False):
+        for variable, value in zip(layer.weights, weights_of[name], strict=False):
             if name != layer.name and value.ndim == 4 and variable.shape[2] == 1:
                 value = value.mean(axis=2, keepdims=True)
             variable.assign(_with_inputs_of(variable.shape, value))

@@ -19,7 +19,6 @@ class Recipe(CropSettings):
     # The network
     imagenet: str | None = "imagenet"
     width: PositiveFloat = 1.0
-    batch_norm: bool = False
     activation: Literal["softplus", "abs"] = "softplus"
     window_px: PositiveInt | None = 256
     pgc_blocks: PositiveInt | None = None

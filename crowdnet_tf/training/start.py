@@ -54,10 +54,6 @@ class Start:
         chosen = recipe.updated(settings)
         if chosen.penet and self.architecture != "pgcnet":
             raise CrowdnetError(f"Only pgcnet takes a PENet, not {self.architecture}.")
-        if self.source and chosen.batch_norm:
-            raise CrowdnetError(
-                "batch_norm needs ImageNet weights to start from. Leave it out with --weights."
-            )
         changed = any(getattr(chosen, key) != getattr(recipe, key) for key in _SHAPING)
         self._reshaped = changed or bool(chosen.penet) != bool(recipe.penet)
         return chosen
@@ -66,7 +62,6 @@ class Start:
         settings = {
             "activation": source.get_layer("density").activation,
             "working_pixels": source.get_layer("normalised").working_pixels,
-            "batch_norm": False,
             "imagenet": None,
         }
         if self.architecture == "pgcnet" and (penet := penet_of(source)):
@@ -88,13 +83,11 @@ class Start:
         return model
 
     def counting_twin(self, recipe: Recipe) -> keras.Model:
-        """The network as it is saved, without BatchNorm, for `transfer_weights` to fill."""
-        return self.network(recipe.updated({"batch_norm": False, "imagenet": None}))
+        """A copy of the network for `transfer_weights` to fill."""
+        return self.network(recipe.updated({"imagenet": None}))
 
     def _build(self, recipe: Recipe) -> keras.Model:
-        options = recipe.model_dump(
-            include={"imagenet", "width", "batch_norm", "working_pixels", "activation"}
-        )
+        options = recipe.model_dump(include={"imagenet", "width", "working_pixels", "activation"})
         if self.architecture == "csrnet":
             return build_csrnet(self.backbone, **options)
         if self.architecture == "ecan":

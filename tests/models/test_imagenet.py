@@ -23,11 +23,9 @@ def imagenet_file(backbone):
     return path
 
 
-@pytest.mark.parametrize(
-    ("backbone", "batch_norm"), [*((backbone, False) for backbone in PORTS), ("mobilenetv4", True)]
-)
-def test_features_are_those_of_timm(backbone, batch_norm):
-    model = build_csrnet(backbone, imagenet=imagenet_file(backbone), batch_norm=batch_norm)
+@pytest.mark.parametrize("backbone", PORTS)
+def test_features_are_those_of_timm(backbone):
+    model = build_csrnet(backbone, imagenet=imagenet_file(backbone))
     outputs = {name: model.get_layer(name).output for name in PORTS[backbone][1].values()}
     reference = json.loads(REFERENCE.read_text())
     for name, features in keras.Model(model.input, outputs)(pattern()[None]).items():

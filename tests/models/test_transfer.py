@@ -1,6 +1,5 @@
 import crowdnet_tf.runtime  # noqa: F401  # isort: skip
 
-import keras
 import numpy as np
 import pytest
 
@@ -12,7 +11,7 @@ from tests.models.inputs import density
 def as_if_trained(model):
     random = np.random.default_rng(1)
     for weight in model.weights:
-        moves_from_zero = weight.name in ("bias", "beta", "moving_mean")
+        moves_from_zero = weight.name in ("bias", "beta")
         change = random.uniform(0.8, 1.2, weight.shape)
         weight.assign(weight.numpy() + change - 1 if moves_from_zero else weight.numpy() * change)
     return model
@@ -40,12 +39,3 @@ def test_ecans_geometry_branch_starts_from_the_trained_front_end():
     first, last = (source.get_layer(f"backbone_features_{index}").kernel.numpy() for index in (0, 21))
     np.testing.assert_allclose(target.get_layer("geometry_features_0").kernel, first.mean(2, keepdims=True))
     np.testing.assert_array_equal(target.get_layer("geometry_features_21").kernel, last)
-
-
-@pytest.mark.parametrize(("architecture", "backbone"), [("can", "mobilenetv4"), ("ecan", "resnet101")])
-def test_batch_norm_is_folded_into_the_kernels(architecture, backbone):
-    source = as_if_trained(miniature(architecture, backbone, batch_norm=True))
-    target = miniature(architecture, backbone)
-    transfer_weights(source, target)
-    assert not any(isinstance(layer, keras.layers.BatchNormalization) for layer in target.layers)
-    np.testing.assert_allclose(density(target), density(source), rtol=1e-3)
