@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from crowdnet_tf.runtime import fastest_precision, tf  # isort: skip
+from crowdnet_tf.runtime import fastest_precision, give_each_image_a_core, tf  # isort: skip
 
 import keras
 import numpy as np
@@ -19,6 +19,7 @@ from crowdnet_tf.data.rendered import render_scene
 from crowdnet_tf.data.sample import Sample
 from crowdnet_tf.errors import CrowdnetError
 from crowdnet_tf.inference.counter import Counter
+from crowdnet_tf.inference.local import load
 from crowdnet_tf.inference.speed import PHOTO_HW, median_s
 from crowdnet_tf.models.files import load_model
 
@@ -39,6 +40,17 @@ def write_graph(model: keras.Model, path: Path) -> None:
         layers.append(described | {"inputs": inputs, "weights": len(layer.weights)})
         arrays |= {f"{layer.name}/{index}": array for index, array in enumerate(layer.get_weights())}
     np.savez(path, layers=json.dumps(layers), **arrays)
+
+
+def image_s(counter: Counter, pictures: list[np.ndarray], seconds: float) -> float:
+    """Seconds for each decoded image, with as many in flight as the counter asks for."""
+    with ThreadPoolExecutor(counter.workers) as pool:
+        return median_s(lambda: list(pool.map(counter.density, pictures)), seconds) / len(pictures)
+
+
+def fastest_image_s(weights: str, pictures: list[np.ndarray], seconds: float) -> float:
+    give_each_image_a_core()
+    return image_s(load(weights, scale=1), pictures, seconds)
 
 
 @dataclass
@@ -110,11 +122,6 @@ class Bench:
         if abs(theirs["count"] / ours - 1) > _TWIN_TOLERANCE:
             raise CrowdnetError(f"PyTorch counts {theirs['count']} with {weights}, where we count {ours}.")
         return str(graph), theirs["flop"]
-
-    def image_s(self, counter: Counter, pictures: list[np.ndarray]) -> float:
-        """Seconds for each decoded image, with as many in flight as the counter asks for."""
-        with ThreadPoolExecutor(counter.workers) as pool:
-            return median_s(lambda: list(pool.map(counter.density, pictures)), self.seconds) / len(pictures)
 
     def mae(self, counts: list[float]) -> float:
         return float(np.abs(np.subtract(counts, [len(sample.points_xy) for sample in self.samples])).mean())

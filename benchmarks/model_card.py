@@ -20,6 +20,7 @@ from crowdnet_tf.data.datasets import open_dataset
 from crowdnet_tf.data.sample import Sample
 from crowdnet_tf.inference.counter import Counter
 from crowdnet_tf.inference.evaluation import evaluate
+from crowdnet_tf.runtime import give_each_image_a_core
 
 _SCORED = {"sha_a": "test", "sha_b": "test", "mall": "all", "ucf_cc_50": "all"}
 _HELD_OUT = {"sha_a": "val", "sha_b": "val", "mall": "train"}
@@ -79,6 +80,7 @@ def blank_frames(size_hw: tuple[int, int]) -> Iterator[tuple[str, np.ndarray]]:
 @click.option("--errors-only", is_flag=True, help="Leave out the resized images, mosaics and blank frames.")
 @click.option("--out", type=click.File("w"), default="-")
 def main(weights: str, data: Path | None, held_out: bool, errors_only: bool, out: Any) -> None:
+    give_each_image_a_core()
     counter, figures = load(weights), {}
     for name, split in (_HELD_OUT if held_out else _SCORED).items():
         samples = open_dataset(name, data).samples(split)

@@ -6,7 +6,9 @@ python -m benchmarks.side_by_side --torch-python PYTHON_WITH_TORCH [ROW...]
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +17,7 @@ from crowdnet_tf.runtime import fastest_precision, tf  # isort: skip
 import click
 import numpy as np
 
-from benchmarks.bench import Bench
+from benchmarks.bench import Bench, fastest_image_s, image_s
 from crowdnet_tf import PerspectiveGuidedConv, build_can, load
 from crowdnet_tf.cli.options import data_option
 from crowdnet_tf.data.crops import Crops
@@ -49,9 +51,9 @@ def _verdict(target: str, met: bool) -> str:
     return f"{target}: {'met' if met else 'missed'}"
 
 
-def _share_of_matmul(bench: Bench, flop: float, image_s: float) -> str:
+def _share_of_matmul(bench: Bench, flop: float, ours_s: float) -> str:
     rate = bench.matmul_flop_per_s
-    return f"{flop / 1e9:.1f} GFLOP at {flop / image_s / rate:.0%} of the {rate / 1e9:.0f} GFLOP/s of matmul"
+    return f"{flop / 1e9:.1f} GFLOP at {flop / ours_s / rate:.0%} of the {rate / 1e9:.0f} GFLOP/s of matmul"
 
 
 def folder(bench: Bench) -> Iterator[Row]:
@@ -69,7 +71,8 @@ def folder(bench: Bench) -> Iterator[Row]:
 
 def light(bench: Bench) -> Iterator[Row]:
     counter, (graph, flop) = load(bench.weights, scale=1), bench.twin(bench.weights)
-    ours_s = bench.image_s(counter, bench.pictures)
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:  # the setting holds for a whole process
+        ours_s = process.submit(fastest_image_s, bench.weights, bench.pictures, bench.seconds).result()
     job = partial(bench.torch, "twin", graph=graph, images=bench.pictures_file, seconds=bench.seconds)
     theirs = min((job(dtype=dtype) for dtype in {"float32", bench.dtype}), key=lambda run: run["image_s"])
     note = f"MAE {bench.mae_of(counter):.2f}, theirs {bench.mae(theirs['counts']):.2f}; "
@@ -82,7 +85,7 @@ def vgg(bench: Bench) -> Iterator[Row]:
     if not bench.vgg_weights:
         build_can(imagenet=None).save(weights)
     counter, (_, flop) = load(weights), bench.twin(weights)
-    ours_s = bench.image_s(counter, bench.pictures[: counter.workers])
+    ours_s = image_s(counter, bench.pictures[: counter.workers], bench.seconds)
     note = f"MAE {bench.mae_of(counter):.2f}" if bench.vgg_weights else "random weights"
     yield _against("VGG CAN, against published CAN", ours_s, bench.published_s, 2, note)
     tuned_s = bench.torch(

@@ -1,12 +1,16 @@
 """TensorFlow, imported without its start-up noise, and what the hardware is good at."""
 
+import gc
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-__all__ = ["cpu_has_bfloat16", "fastest_precision", "tf"]
+__all__ = ["cores", "cpu_has_bfloat16", "fastest_precision", "give_each_image_a_core", "images_at_once", "tf"]
+
+_MOST_IMAGES_AT_ONCE = 8
+_IN_THE_CALLING_THREAD = -1
 
 
 @contextmanager
@@ -23,9 +27,21 @@ def _native_stderr_muted() -> Iterator[None]:
         os.close(stderr)
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The objects that an import makes all stay, and the collector would search them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("KERAS_BACKEND", "tensorflow")
-with _native_stderr_muted():
+with _native_stderr_muted(), _collector_paused():
     import tensorflow as tf
 
 tf.get_logger().setLevel("ERROR")
@@ -44,3 +60,24 @@ def fastest_precision() -> str:
     if tf.config.list_physical_devices("GPU"):
         return "mixed_float16"
     return "mixed_bfloat16" if cpu_has_bfloat16() else "float32"
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def give_each_image_a_core() -> None:
+    """Make TensorFlow run each call in the calling thread alone, where its tensors stay in one core's cache.
+
+    It holds for the whole process, and suits counting many images but not training. It does nothing on a
+    GPU, on more than eight cores, or once TensorFlow has started work.
+    """
+    if cores() <= _MOST_IMAGES_AT_ONCE and not tf.config.list_physical_devices("GPU"):
+        with suppress(RuntimeError):
+            tf.config.threading.set_intra_op_parallelism_threads(1)
+            tf.config.threading.set_inter_op_parallelism_threads(_IN_THE_CALLING_THREAD)
+
+
+def images_at_once() -> int:
+    """How many threads should call a model to keep the machine busy."""
+    return cores() if tf.config.threading.get_inter_op_parallelism_threads() == _IN_THE_CALLING_THREAD else 2

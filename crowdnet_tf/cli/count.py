@@ -97,7 +97,8 @@ def command(
 
     scene = Scene.load(scene_file) if scene_file else None
     sources = find_sources(named)
-    counter = _counter(weights, scale, server)
+    many = len(sources) > 1 or any(source.kind == "video" for source in sources)
+    counter = _counter(weights, scale, server, many)
     scene = scene or counter.scene
     outcomes = counter.stream(
         sources, scene, perspective, every=every, out=out, save=save, reconnect_s=reconnect_s, progress=True
@@ -128,11 +129,14 @@ def command(
         raise click.exceptions.Exit(1)
 
 
-def _counter(weights: str | None, scale: float | None, server: str | None) -> "Counter":
+def _counter(weights: str | None, scale: float | None, server: str | None, many_images: bool) -> "Counter":
     if server:
         from crowdnet_tf.serving.client import RemoteCounter
 
         return RemoteCounter(server)
     from crowdnet_tf.inference.local import load
+    from crowdnet_tf.runtime import give_each_image_a_core
 
+    if many_images:
+        give_each_image_a_core()
     return load(weights, scale)

@@ -51,7 +51,11 @@ def command(
     from crowdnet_tf.inference.evaluation_report import report_table, write_report
     from crowdnet_tf.inference.protocols import evaluate_weights
 
-    evaluation, report = evaluate_weights(weights, open_dataset(dataset, data), split, scale, perspective)
+    labelled = open_dataset(dataset, data)
+    from crowdnet_tf.runtime import give_each_image_a_core
+
+    give_each_image_a_core()
+    evaluation, report = evaluate_weights(weights, labelled, split, scale, perspective)
     click.echo(json.dumps(report) if form == "json" else report_table(report))
     if out:
         out.mkdir(parents=True, exist_ok=True)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from crowdnet_tf.runtime import fastest_precision  # isort: skip
+from crowdnet_tf.runtime import fastest_precision, images_at_once  # isort: skip
 
 import keras
 import numpy as np
@@ -18,12 +18,10 @@ SCALE_RANGE = (0.01, 8.0)
 class LocalCounter(Counter):
     """Counts with a Keras model. `scale` fixes the factor that images are resized by."""
 
-    workers = 2
-
     def __init__(self, model: keras.Model, scale: float | None = None) -> None:
         if scale is not None and not SCALE_RANGE[0] <= scale <= SCALE_RANGE[1]:
             raise CrowdnetError(f"The scale must be from {SCALE_RANGE[0]} to {SCALE_RANGE[1]}, not {scale}.")
-        self.model = model
+        self.model, self.workers = model, images_at_once()
         self._path = DensityPath(model, scale)
         self.needs_perspective = self._path.needs_perspective
 

@@ -1,6 +1,5 @@
 """Times the installed product on rendered scenes."""
 
-import os
 import platform
 import re
 import subprocess
@@ -79,13 +78,12 @@ def write_video(path: Path, pictures: Sequence[np.ndarray], frames: int) -> Path
 
 def machine() -> str:
     """The processor and the precision that counting uses on it."""
-    from crowdnet_tf.runtime import fastest_precision, tf
+    from crowdnet_tf.runtime import cores, fastest_precision, tf
 
     cpuinfo = Path("/proc/cpuinfo")
     named = cpuinfo.exists() and re.search(r"model name\s*: (.+)", cpuinfo.read_text())
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
     gpus = [tf.config.experimental.get_device_details(gpu) for gpu in tf.config.list_physical_devices("GPU")]
-    parts = [named[1] if named else platform.machine(), f"{cores} cores"]
+    parts = [named[1] if named else platform.machine(), f"{cores()} cores"]
     parts += [gpu.get("device_name", "GPU") for gpu in gpus]
     return ", ".join([*parts, f"TensorFlow {tf.__version__}", fastest_precision()])
 

@@ -18,12 +18,12 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from crowdnet_tf.errors import CrowdnetError
+from crowdnet_tf.runtime import images_at_once
 from crowdnet_tf.serving.protocol import RequestError, format_response, parse_request
 from crowdnet_tf.serving.repository import Repository
 
 logger = logging.getLogger(__name__)
 
-_WORKERS = 2
 _POLL_S = 1.0
 _STALLED_UPLOAD_S = 30.0
 _PATH = re.compile(
@@ -37,8 +37,8 @@ class RestApi:
 
     def __init__(self, repository: Repository, max_queue: int, max_body_bytes: int) -> None:
         self.repository = repository
-        self._pool = ThreadPoolExecutor(_WORKERS)
-        self._free_places = _WORKERS + max_queue
+        self._pool = ThreadPoolExecutor(images_at_once())
+        self._free_places = images_at_once() + max_queue
         self._max_body_bytes = max_body_bytes
         routes = [Route("/v1/{path:path}", self._respond, methods=["GET", "POST"])]
         self.app = Starlette(routes=routes, lifespan=self._watch_versions)

@@ -1,4 +1,4 @@
-"""What training minimises. An objective maps a batch to one loss a crop, on any Keras backend."""
+"""What training minimises. An objective maps a batch to one loss a crop."""
 
 import keras
 from keras import ops

@@ -1,6 +1,8 @@
 """`crowdnet count` with the shipped model."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ import crowdnet_tf
 from crowdnet_tf.cli import crowdnet
 from crowdnet_tf.data.images import read_image
 from crowdnet_tf.data.rendered import render_scene
+from crowdnet_tf.runtime import cores
 from tests.inference.footage import write_video
 
 
@@ -44,6 +47,17 @@ def test_every_kind_of_file_gives_the_count_of_the_plain_one(crowd, tmp_path):
     expected = crowdnet_tf.load()(np.asarray(plain)).count
     assert expected > 1
     assert counts(tmp_path) == pytest.approx([expected] * 12, rel=0.02)
+
+
+def test_a_core_for_each_image_changes_no_count(crowd, tmp_path):
+    crowd.save(tmp_path / "crowd.png")
+    script = (
+        "import sys, crowdnet_tf, crowdnet_tf.runtime as r; r.give_each_image_a_core(); "
+        "counter = crowdnet_tf.load(); print(counter(sys.argv[1]).count, counter.workers)"
+    )
+    count, workers = subprocess.check_output([sys.executable, "-c", script, tmp_path / "crowd.png"]).split()
+    assert float(count) == pytest.approx(crowdnet_tf.load()(tmp_path / "crowd.png").count, rel=0.005)
+    assert int(workers) == (cores() if cores() <= 8 else 2)
 
 
 def test_scale_reaches_the_model(crowd, tmp_path):
