@@ -10,7 +10,6 @@ from pathlib import Path
 __all__ = ["cores", "cpu_has_bfloat16", "fastest_precision", "give_each_image_a_core", "images_at_once", "tf"]
 
 _MOST_IMAGES_AT_ONCE = 8
-_IN_THE_CALLING_THREAD = -1
 
 
 @contextmanager
@@ -75,9 +74,10 @@ def give_each_image_a_core() -> None:
     if cores() <= _MOST_IMAGES_AT_ONCE and not tf.config.list_physical_devices("GPU"):
         with suppress(RuntimeError):
             tf.config.threading.set_intra_op_parallelism_threads(1)
-            tf.config.threading.set_inter_op_parallelism_threads(_IN_THE_CALLING_THREAD)
+            # Only the environment takes -1, "the calling thread", and reaches sessions too.
+            os.environ.update(TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="-1")
 
 
 def images_at_once() -> int:
     """How many threads should call a model to keep the machine busy."""
-    return cores() if tf.config.threading.get_inter_op_parallelism_threads() == _IN_THE_CALLING_THREAD else 2
+    return cores() if os.environ.get("TF_NUM_INTEROP_THREADS") == "-1" else 2

@@ -33,11 +33,7 @@ class Servable:
     """
 
     def __init__(self, folder: Path, bfloat16: bool = False) -> None:
-        config = tf.compat.v1.ConfigProto(
-            allow_soft_placement=True,
-            intra_op_parallelism_threads=tf.config.threading.get_intra_op_parallelism_threads(),
-            inter_op_parallelism_threads=tf.config.threading.get_inter_op_parallelism_threads(),
-        )
+        config = tf.compat.v1.ConfigProto(allow_soft_placement=True)
         if bfloat16:
             rewrites = config.graph_options.rewrite_options
             rewrites.auto_mixed_precision_onednn_bfloat16 = rewrites.ON

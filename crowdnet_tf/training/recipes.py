@@ -76,8 +76,9 @@ class Recipe(CropSettings):
 def practical(backbone: str, fine_tuning: bool) -> Recipe:
     settings: dict[str, Any] = {}
     if backbone == "vgg16":
-        # Absolute errors pull towards the median, which in VGG's few steps on a CPU is an undercount.
-        settings |= {"learning_rate": 1e-4, "batch_size": 4, "validations": 3, "block_weights": {}}
+        settings |= {"learning_rate": 1e-4, "batch_size": 4, "validations": 3}
+        # Absolute errors and clipping both mute the densest crops, which in few steps leaves an undercount.
+        settings |= {"block_weights": {}, "clip_norm": None}
     if backbone == "mobilenetv4":
         settings |= {"penet_width": 0.25}
     if fine_tuning:
