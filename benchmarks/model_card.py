@@ -91,7 +91,7 @@ def main(weights: str, data: Path | None, held_out: bool, errors_only: bool, out
             "sha_a": resized(counter, part_a, (0.5, 2)),
             "sha_b": resized(counter, part_b, (0.5, 2, 4)),
         }
-        figures["mosaic"] = mosaics(counter, part_b)
+        figures["mosaic"] = mosaics(counter, part_b[::5])
         figures["fixed_scale"] = head_sizes(weights, part_b)
         blanks = [(name, counter(frame).count) for hw in BLANK_SIZES_HW for name, frame in blank_frames(hw)]
         figures["blank"] = {name: max(count for same, count in blanks if same == name) for name, _ in blanks}

@@ -28,6 +28,7 @@ class CropSettings(BaseModel):
     seed: int = Field(default=0, ge=0)
     batch_size: PositiveInt = 8
     crop_px: PositiveInt | Literal["quarter", "whole"] = 256
+    overhang: float = Field(default=1.0, ge=0, le=1)
     working_pixels: PositiveInt | None = 786_432
     scale_range: tuple[PositiveFloat, PositiveFloat] = (0.6, 1.6)
     stretch: float = Field(default=0.1, ge=0, le=1)
@@ -164,7 +165,9 @@ class Crops:
             crop_hw = np.ceil(image_hw * zoom_hw / (2 if settings.crop_px == "quarter" else 1))
         size_hw = np.clip(np.round(crop_hw / zoom_hw), 1, image_hw)
         resized_hw = np.where(size_hw < image_hw, crop_hw, np.clip(np.round(size_hw * zoom_hw), 1, crop_hw))
-        top, left = rng.integers(0, image_hw - size_hw.astype(int), endpoint=True).tolist()
+        # Crops that must lie inside seldom reach the edges, and the far crowd is at the top one.
+        room_hw, beyond_hw = image_hw - size_hw.astype(int), (settings.overhang * size_hw).astype(int)
+        top, left = np.clip(rng.integers(-beyond_hw, room_hw + beyond_hw, endpoint=True), 0, room_hw).tolist()
         return _Window(left, top, _pair(size_hw), _pair(resized_hw), rng.random() < 0.5), _pair(crop_hw)
 
 

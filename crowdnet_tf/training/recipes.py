@@ -95,6 +95,7 @@ def paper(architecture: str, images: int, one_size: bool) -> Recipe:
         "crowd_emphasis": 0,
         "empty_share": 0,
         "loss": "l2",
+        "overhang": 0,
         "scale_range": (1, 1),
         "schedule": "constant",
         "stretch": 0,

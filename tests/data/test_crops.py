@@ -88,3 +88,11 @@ def test_the_pipeline_repeats_from_a_seed_and_from_any_step():
 
     np.testing.assert_array_equal(images(1, 0)[4:], images(1, 4))
     assert not np.array_equal(images(1, 4), images(2, 4))
+
+
+@pytest.mark.parametrize(("overhang", "top_over_middle"), [(1, 1), (0, 1 / 64)])
+def test_with_overhang_the_top_row_is_seen_as_often_as_the_middle(overhang, top_over_middle):
+    settings = CropSettings(**PLAIN, overhang=overhang, scale_range=(1, 1), stretch=0)
+    crops = Crops([ramp_sample()], settings)
+    seen = np.bincount(np.concatenate([crops.crop(n)["image"][:, 0, 1] for n in range(1000)]), minlength=160)
+    assert seen[0] / seen[80] == pytest.approx(top_over_middle, abs=0.15)
