@@ -17,6 +17,7 @@ from crowdnet_tf.data.targets import CELL_PX, density_target, head_sigmas_px
 
 Batch = dict[str, np.ndarray]
 LARGEST_ENLARGEMENT = 2.0
+_CLOSE_UP_ZOOMS = (1.6, 4.0)
 _CACHE_BYTES = 4 * 2**30
 
 
@@ -31,6 +32,7 @@ class CropSettings(BaseModel):
     overhang: float = Field(default=1.0, ge=0, le=1)
     working_pixels: PositiveInt | None = 786_432
     scale_range: tuple[PositiveFloat, PositiveFloat] = (0.6, 1.6)
+    close_up_share: float = Field(default=0.08, ge=0, lt=1)
     stretch: float = Field(default=0.1, ge=0, le=1)
     vary_camera: bool = True
     empty_share: float = Field(default=0.04, ge=0, lt=1)
@@ -155,6 +157,8 @@ class Crops:
     def _window(self, rng: np.random.Generator, image_hw: tuple[int, int]) -> tuple[_Window, tuple[int, int]]:
         settings = self.settings
         zoom = math.exp(rng.uniform(*np.log(settings.scale_range)))
+        if settings.close_up_share and rng.random() < settings.close_up_share:
+            zoom = rng.uniform(*_CLOSE_UP_ZOOMS)  # or buttons and paving pass for a distant crowd
         scale = first_scale(image_hw, settings.working_pixels)
         # Counting may settle on any scale between that and the full size of a large image.
         zoom *= scale if scale >= 1 else scale ** rng.random()

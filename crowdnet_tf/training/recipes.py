@@ -76,7 +76,7 @@ class Recipe(CropSettings):
 def practical(backbone: str, fine_tuning: bool) -> Recipe:
     settings: dict[str, Any] = {}
     if backbone == "vgg16":
-        settings |= {"learning_rate": 1e-4, "batch_size": 4, "validations": 3}
+        settings |= {"learning_rate": 1e-4, "batch_size": 4, "validations": 3, "close_up_share": 0}
         # Absolute errors and clipping both mute the densest crops, which in few steps leaves an undercount.
         settings |= {"block_weights": {}, "clip_norm": None}
     if backbone == "mobilenetv4":
@@ -92,6 +92,7 @@ def paper(architecture: str, images: int, one_size: bool) -> Recipe:
         "activation": "abs",
         "block_weights": {},
         "clip_norm": None,
+        "close_up_share": 0,
         "crowd_emphasis": 0,
         "empty_share": 0,
         "loss": "l2",

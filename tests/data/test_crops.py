@@ -8,6 +8,7 @@ from crowdnet_tf.data.pipeline import batch_dataset
 from crowdnet_tf.data.sample import Sample
 
 PLAIN = {"vary_camera": False, "empty_share": 0, "working_pixels": None, "crop_px": 64, "sigma_px": 0.01}
+PLAIN["close_up_share"] = 0
 
 
 def ramp_sample(height=160, width=240, **fields):
@@ -96,3 +97,12 @@ def test_with_overhang_the_top_row_is_seen_as_often_as_the_middle(overhang, top_
     crops = Crops([ramp_sample()], settings)
     seen = np.bincount(np.concatenate([crops.crop(n)["image"][:, 0, 1] for n in range(1000)]), minlength=160)
     assert seen[0] / seen[80] == pytest.approx(top_over_middle, abs=0.15)
+
+
+def test_a_share_of_the_crops_are_close_ups():
+    crops = Crops(
+        [ramp_sample()], CropSettings(**PLAIN | {"close_up_share": 0.3}, scale_range=(1, 1), stretch=0)
+    )
+    zooms = np.array([63 / np.ptp(crops.crop(number)["image"][..., 1]) for number in range(200)])
+    assert (zooms > 1.5).mean() == pytest.approx(0.3, abs=0.08)
+    assert 3.5 < zooms.max() < 4.5
