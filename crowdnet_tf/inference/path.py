@@ -12,7 +12,8 @@ from crowdnet_tf.layers import ImageInput
 from crowdnet_tf.models.files import needs_perspective
 
 _NATIVE_SCALES = (0.8, 1.15)  # scales in this range are not worth a resize
-_GROWTH = 1.05  # a finer scale wins only if it finds this many times the people, and one more
+_CROWDED_PEOPLE_PER_CELL = 0.17  # where the average head's cell holds more, heads are too small to tell apart
+_GROWTH = 1.5  # otherwise a finer scale wins only if it finds this many times the people, and one more
 _WINDOW_CELLS = 192
 _MARGIN_CELLS = 12
 _ALIGNMENT_CELLS = 4  # a multiple of every stride; windows that start on it see what the whole image would
@@ -25,8 +26,8 @@ class DensityPath:
     """Maps a uint8 RGB image [height, width, 3] to people per cell, on a grid stretched over the image.
 
     A small image is enlarged towards the model's `working_pixels`. A large one is counted at that size
-    first, then at twice the scale for as long as that finds more people: close-ups stop early, and a
-    distant crowd goes on to its full resolution. Memory is bounded by counting in overlapping windows.
+    first, then at twice the scale for as long as heads crowd the cells or far more are found: close-ups
+    stop early, and a distant crowd goes on to its full resolution. Overlapping windows bound the memory.
 
     Args:
         scale: A fixed factor to resize by, in place of that choice.
@@ -58,7 +59,9 @@ class DensityPath:
             count = tf.reduce_sum(density)
             wins = ~(count <= to_beat)  # a NaN wins, so that it is seen
             best = tf.cond(wins, lambda: density, lambda: best)
-            return [wins & (scale < 1.0), tf.minimum(2 * scale, 1.0), _GROWTH * count + 1, best]
+            crowded = tf.reduce_sum(tf.square(density)) > _CROWDED_PEOPLE_PER_CELL * count
+            to_beat = tf.where(crowded, -1.0, _GROWTH * count + 1)
+            return [wins & (scale < 1.0), tf.minimum(2 * scale, 1.0), to_beat, best]
 
         pixels = tf.cast(tf.shape(image)[0] * tf.shape(image)[1], tf.float32)
         first_scale = tf.minimum(tf.sqrt(self._working_pixels / pixels), LARGEST_ENLARGEMENT)

@@ -41,18 +41,20 @@ def test_the_map_is_resized_and_its_values_scaled_with_the_image(columns):
     np.testing.assert_allclose(counted[:, -80:], model(doubled)[0, :, -80:, 0], rtol=1e-3)
 
 
-def spot_counter():
+def spot_counter(people_per_spot):
     """Counts the cells whose brightest pixel is white, so that spots vanish when they are shrunk too far."""
     image = keras.Input((None, None, 3))
     brightest = keras.layers.MaxPooling2D(8)(ImageInput(working_pixels=128 * 128)(image))
-    return DensityPath(keras.Model(image, keras.ops.cast(brightest[..., :1] > 2, "float32")))
+    return DensityPath(
+        keras.Model(image, people_per_spot * keras.ops.cast(brightest[..., :1] > 2, "float32"))
+    )
 
 
-@pytest.mark.parametrize(("small_px", "grid"), [(8, 16), (4, 32)])
-def test_a_finer_scale_is_taken_only_while_it_finds_more(small_px, grid):
+@pytest.mark.parametrize(("small_px", "people", "grid"), [(8, 0.125, 16), (4, 0.125, 32), (8, 0.5, 128)])
+def test_a_finer_scale_is_taken_only_while_it_finds_more_or_cells_are_crowded(small_px, people, grid):
     image = np.zeros((1024, 1024, 3), "uint8")
     for y, x in np.ndindex(8, 8):
         side = 8 if x % 2 else small_px
         image[128 * y : 128 * y + side, 128 * x : 128 * x + side] = 255
-    density = spot_counter()(image)
-    assert (density.shape[0], tf.reduce_sum(density)) == (grid, 64)
+    density = spot_counter(people)(image)
+    assert (density.shape[0], tf.reduce_sum(density)) == (grid, 64 * people)
