@@ -94,7 +94,7 @@ class ContextWeighting(ContextPyramid):
         cues = [scale - features for scale in scales] if self.contrast else scales
         if geometry is not None:
             cues = [ops.concatenate([cue, geometry], axis=-1) for cue in cues]
-        return [ops.sigmoid(net(cue)) for net, cue in zip(self.weight_nets, cues, strict=True)]
+        return [_gate(net, cue) for net, cue in zip(self.weight_nets, cues, strict=True)]
 
     def call(self, features: Tensor, geometry: Tensor = None) -> Tensor:
         scales = self.scale_features(features)
@@ -110,3 +110,10 @@ class ContextWeighting(ContextPyramid):
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "contrast": self.contrast}
+
+
+def _gate(net: keras.layers.Conv2D, cue: Tensor) -> Tensor:
+    """sigmoid(net(cue)) as a matrix product, since oneDNN fuses a sigmoid only into those."""
+    kernel, bias = (ops.cast(weight, cue.dtype) for weight in (net.kernel, net.bias))
+    logits = ops.matmul(ops.reshape(cue, (-1, cue.shape[-1])), kernel[0, 0]) + bias
+    return ops.reshape(ops.sigmoid(logits), (*ops.shape(cue)[:-1], net.filters))

@@ -21,18 +21,15 @@ class ImageInput(keras.layers.Layer):
     """
 
     def __init__(self, working_pixels: int | None = None, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+        super().__init__(**{**kwargs, "autocast": False})  # a CPU's arithmetic is slower in bfloat16
         self.working_pixels = working_pixels
 
     def call(self, image: Tensor) -> Tensor:
         # Broadcasting over whole rows is several times faster than over three channels.
         batch, height, width, _ = ops.shape(image)
-        rows = ops.reshape(ops.cast(image, self.compute_dtype), (batch, height, width * 3))
-        mean, gain = (
-            ops.tile(ops.convert_to_tensor(rgb, self.compute_dtype), [width])
-            for rgb in (IMAGENET_MEAN_RGB, 1 / IMAGENET_STD_RGB)
-        )
-        return ops.reshape((rows - mean) * gain, (batch, height, width, 3))
+        rows = ops.reshape(ops.cast(image, "float32"), (batch, height, width * 3))
+        mean, gain = (ops.tile(rgb, [width]) for rgb in (IMAGENET_MEAN_RGB, 1 / IMAGENET_STD_RGB))
+        return ops.reshape(ops.cast((rows - mean) * gain, self.compute_dtype), (batch, height, width, 3))
 
     def compute_output_shape(self, image_shape: Shape) -> Shape:
         return image_shape
