@@ -1,6 +1,5 @@
 """TensorFlow, imported without its start-up noise, and what the hardware is good at."""
 
-import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -26,21 +25,9 @@ def _native_stderr_muted() -> Iterator[None]:
         os.close(stderr)
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """The objects that an import makes all stay, and the collector would search them again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("KERAS_BACKEND", "tensorflow")
-with _native_stderr_muted(), _collector_paused():
+with _native_stderr_muted():
     import tensorflow as tf
 
 tf.get_logger().setLevel("ERROR")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from crowdnet_tf.cli.options import weights_option
+from crowdnet_tf.cli.start_up import import_tensorflow
 
 if TYPE_CHECKING:
     from crowdnet_tf.inference.counter import Counter
@@ -134,9 +135,7 @@ def _counter(weights: str | None, scale: float | None, server: str | None, many_
         from crowdnet_tf.serving.client import RemoteCounter
 
         return RemoteCounter(server)
+    import_tensorflow(many_images=many_images)
     from crowdnet_tf.inference.local import load
-    from crowdnet_tf.runtime import give_each_image_a_core
 
-    if many_images:
-        give_each_image_a_core()
     return load(weights, scale)

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from crowdnet_tf.cli.options import weights_option
+from crowdnet_tf.cli.start_up import import_tensorflow
 from crowdnet_tf.errors import CrowdnetError
 
 logger = logging.getLogger(__name__)
@@ -45,6 +46,7 @@ def command(named: tuple[str, ...], out: Path, weights: str | None, scene: Path 
         raise CrowdnetError(f"Found no image or video file at {others[0]}. Give files, folders or patterns.")
     folder = DraftFolder(out, sources)
 
+    import_tensorflow(many_images=True)
     from crowdnet_tf.inference.local import load
 
     failures = 0

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from crowdnet_tf.cli.options import data_option, dataset_option, weights_option
+from crowdnet_tf.cli.start_up import import_tensorflow
 
 
 @click.command("evaluate")
@@ -49,12 +50,11 @@ def command(
     """Measure a model's error on labelled images."""
     from crowdnet_tf.data.datasets import open_dataset
     from crowdnet_tf.inference.evaluation_report import report_table, write_report
-    from crowdnet_tf.inference.protocols import evaluate_weights
+    from crowdnet_tf.inference.protocols import evaluate_weights, scored_split
 
     labelled = open_dataset(dataset, data)
-    from crowdnet_tf.runtime import give_each_image_a_core
-
-    give_each_image_a_core()
+    split = scored_split(labelled, weights, split)
+    import_tensorflow(many_images=True)
     evaluation, report = evaluate_weights(weights, labelled, split, scale, perspective)
     click.echo(json.dumps(report) if form == "json" else report_table(report))
     if out:

@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from crowdnet_tf.cli.options import weights_option
+from crowdnet_tf.cli.start_up import import_tensorflow
 
 
 @click.command()
@@ -26,7 +27,7 @@ def command(weights: str | None, scene: Path | None, out: Path) -> None:
     deployment.check_model_folder(out)
     camera = Scene.load(scene) if scene else None
 
-    import crowdnet_tf.runtime  # noqa: F401  (before Keras, to keep TensorFlow quiet)
+    import_tensorflow()
     from crowdnet_tf.models.files import load_model
     from crowdnet_tf.serving.export import export_model, input_names
 

@@ -2,6 +2,8 @@ from pathlib import Path
 
 import click
 
+from crowdnet_tf.cli.start_up import import_tensorflow
+
 
 @click.command()
 @click.argument("models", type=click.Path(exists=True, file_okay=False, path_type=Path))
@@ -38,11 +40,11 @@ def command(models: Path, port: int, host: str, max_body_mb: float, max_queue: i
     if not model_folders(models):
         raise CrowdnetError(f"{models} holds no model. Make one with: crowdnet export --out {models / 'can'}")
 
-    from crowdnet_tf.runtime import fastest_precision, give_each_image_a_core
+    import_tensorflow(many_images=True)
+    from crowdnet_tf.runtime import fastest_precision
     from crowdnet_tf.serving.repository import Repository
     from crowdnet_tf.serving.server import RestApi, reserve_port, serve
 
-    give_each_image_a_core()
     with reserve_port(host, port) as listener:
         repository = Repository(models, bfloat16=not float32 and fastest_precision() == "mixed_bfloat16")
         repository.refresh()

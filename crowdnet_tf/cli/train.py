@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from crowdnet_tf.cli.options import data_option, dataset_option
+from crowdnet_tf.cli.start_up import import_tensorflow
 from crowdnet_tf.training.names import ARCHITECTURES, RECIPES
 
 
@@ -65,6 +66,7 @@ def command(
     opened = open_dataset(dataset, data)
     opened.fold(1).samples("train")  # a missing set is reported before TensorFlow loads
 
+    import_tensorflow()
     from crowdnet_tf.training.run import train
 
     metrics = train(

@@ -27,7 +27,7 @@ def evaluate_weights(
     perspective: str = "auto",
 ) -> tuple[Evaluation, dict[str, Any]]:
     """The evaluation, and a report of its figures and what was scored. Arguments as on the command line."""
-    split = _checked_split(dataset, split or _default_split(dataset, weights))
+    split = scored_split(dataset, weights, split)
     from crowdnet_tf.inference.local import load  # after the checks: TensorFlow takes seconds
 
     load_once = lru_cache(maxsize=1)(partial(load, scale=scale))
@@ -77,7 +77,9 @@ def _default_split(dataset: Dataset, weights: str | None) -> str:
     return "val"
 
 
-def _checked_split(dataset: Dataset, split: str) -> str:
+def scored_split(dataset: Dataset, weights: str | None, split: str | None) -> str:
+    """The given split or the default one, if it holds images."""
+    split = split or _default_split(dataset, weights)
     if dataset.folds > 1 and split == "all":
         split = "test"  # the folds' test images are the whole set
     if not dataset.fold(1).samples(split):
