@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
 from crowdnet_tf.data.negatives import render_empty
-from crowdnet_tf.data.photometric import vary_camera
+from crowdnet_tf.data.photometric import lighten_hair, vary_camera
 from crowdnet_tf.data.sample import Sample
 from crowdnet_tf.data.targets import CELL_PX, density_target, head_sigmas_px
 
@@ -35,6 +35,7 @@ class CropSettings(BaseModel):
     close_up_share: float = Field(default=0.08, ge=0, lt=1)
     stretch: float = Field(default=0.1, ge=0, le=1)
     vary_camera: bool = True
+    fair_hair_share: float = Field(default=0.0, ge=0, le=1)
     empty_share: float = Field(default=0.04, ge=0, lt=1)
     crowd_emphasis: float = Field(default=0.3, ge=0, le=1)
     sigma_px: PositiveFloat | Literal["dataset"] = 4.0
@@ -141,6 +142,8 @@ class Crops:
             density = density_target(points_xy, self._sigmas_px[index][inside], grid_hw)
             if sample.roi is not None:
                 mask = window.cells(sample.roi.astype("uint8"), sample.size_hw, grid_hw).astype("float32")
+        if settings.fair_hair_share and rng.random() < settings.fair_hair_share:
+            image = lighten_hair(rng, image)
         if settings.vary_camera:
             image = vary_camera(rng, image)
         crop = {"image": _padded(image, crop_hw)}

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 _LEVELS = np.linspace(0, 1, 256)[:, None]
+_WARMEST_HAIR_LOSS_RGB = np.array([0, 0.35, 0.65])
 
 
 def vary_camera(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
@@ -27,3 +28,14 @@ def vary_camera(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
         jpeg = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(20, 80))])[1]
         image = np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR))
     return image
+
+
+def lighten_hair(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
+    """Turns dark pixels brown, blond or gray, in patches. They ignore the labels, so they mark no head."""
+    patches = (*rng.integers(2, 10, 2), 1)
+    brightness = np.maximum(0, rng.uniform(-60, 170, patches))
+    colours = brightness * (1 - rng.uniform(0, 1, patches) * _WARMEST_HAIR_LOSS_RGB)
+    darkness = 255 * np.exp(-np.square(255 * _LEVELS / rng.uniform(50, 100)))
+    shares = cv2.LUT(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), darkness.astype("uint8"))
+    tint = cv2.resize(colours.astype("uint8"), image.shape[1::-1])
+    return cv2.add(image, cv2.multiply(tint, cv2.cvtColor(shares, cv2.COLOR_GRAY2RGB), scale=1 / 255))

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import cv2
+
 from crowdnet_tf.data.crops import Batch
 from crowdnet_tf.runtime import tf
 
@@ -10,6 +12,7 @@ _AHEAD = 4
 
 def batch_dataset(batch_of_step: Callable[[int], Batch], first_step: int = 0) -> tf.data.Dataset:
     """The endless batches from `first_step` on, in order, made in parallel while the model trains."""
+    cv2.setNumThreads(1)  # between small crops, OpenCV's idle threads take time from the model
     example = batch_of_step(first_step)
 
     def arrays(step: int) -> list:

@@ -87,5 +87,5 @@ def make_optimizer(recipe: Recipe, replicas: int = 1) -> keras.optimizers.Optimi
     optimizer = keras.optimizers.AdamW(
         beta_1=recipe.momentum, beta_2=0.99, weight_decay=recipe.weight_decay, **shared
     )
-    optimizer.exclude_from_weight_decay(var_names=["bias", "beta", "gamma", "alpha", "^a$", "p0"])
+    optimizer.exclude_from_weight_decay(var_names=["bias", "beta", "alpha", "^a$", "p0"])
     return optimizer

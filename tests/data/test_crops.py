@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from crowdnet_tf.data.crops import Crops, CropSettings
+from crowdnet_tf.data.photometric import lighten_hair
 from crowdnet_tf.data.pipeline import batch_dataset
 from crowdnet_tf.data.sample import Sample
 
@@ -106,3 +107,13 @@ def test_a_share_of_the_crops_are_close_ups():
     zooms = np.array([63 / np.ptp(crops.crop(number)["image"][..., 1]) for number in range(200)])
     assert (zooms > 1.5).mean() == pytest.approx(0.3, abs=0.08)
     assert 3.5 < zooms.max() < 4.5
+
+
+def test_fair_hair_lightens_dark_pixels_alone():
+    image = np.full((64, 64, 3), 240, "uint8")
+    image[:32] = 15
+    lightened = np.array([lighten_hair(np.random.default_rng(seed), image) for seed in range(20)], int)
+    assert (lightened[:, 32:] == 240).all()
+    red, green, blue = np.moveaxis(lightened[:, :32], -1, 0)
+    assert (red >= green).all() and (green >= blue).all()
+    assert red.min() == 15 and red.max() > 140
