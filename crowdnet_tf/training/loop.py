@@ -5,9 +5,8 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from crowdnet_tf.runtime import tf  # isort: skip
 
@@ -18,8 +17,8 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 from crowdnet_tf.errors import CrowdnetError
 from crowdnet_tf.training.folder import Checkpoint, Progress, RunFolder
-from crowdnet_tf.training.recipes import Recipe
-from crowdnet_tf.training.stepper import BatchOf, Stepper
+from crowdnet_tf.training.stage import Stage
+from crowdnet_tf.training.stepper import Stepper
 
 logger = logging.getLogger(__name__)
 
@@ -27,22 +26,6 @@ CHECKPOINT_EVERY_S = 30.0
 _LOG_EVERY_STEPS = 20
 _SLOW_RUN_HOURS = 4
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} done, {remaining} left{postfix}"
-
-
-@dataclass(frozen=True)
-class Stage:
-    """A stretch of training with its own optimiser and schedule.
-
-    Attributes:
-        objective: Called as the stage starts, so that it can freeze and unfreeze weights.
-        validate: Scores the model and notes the outcome in `Progress.metrics`. Only the chief calls it.
-    """
-
-    name: str
-    recipe: Recipe
-    objective: Callable[[], keras.layers.Layer]
-    batch_of: BatchOf
-    validate: Callable[[Progress], None]
 
 
 class Loop:
@@ -72,10 +55,7 @@ class Loop:
             self._resumed = None
 
         def share_done() -> float:
-            share = (
-                progress.elapsed_s / (60 * recipe.minutes) if recipe.minutes else progress.step / recipe.steps
-            )
-            return min(1.0, share)
+            return recipe.share_done(progress.step, progress.elapsed_s)
 
         first_step, began_s, saved_s = progress.step, time.monotonic() - progress.elapsed_s, -math.inf
         losses: list[float] = []

@@ -13,9 +13,9 @@ from crowdnet_tf.data.splits import Dataset
 from crowdnet_tf.data.targets import CELL_PX
 from crowdnet_tf.models.penet import Phase
 from crowdnet_tf.training.folder import Progress
-from crowdnet_tf.training.loop import Stage
 from crowdnet_tf.training.objectives import PerspectiveObjective
 from crowdnet_tf.training.recipes import Recipe
+from crowdnet_tf.training.stage import Stage
 
 logger = logging.getLogger(__name__)
 

@@ -65,6 +65,9 @@ class Recipe(CropSettings):
             faults = "; ".join(f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())
             raise CrowdnetError(f"{origin}: {faults}. docs/training.md lists the settings.") from error
 
+    def share_done(self, step: int, elapsed_s: float) -> float:
+        return min(1.0, elapsed_s / (60 * self.minutes) if self.minutes else step / self.steps)
+
     def rate_at(self, progress: float) -> float:
         """The learning rate once a share `progress` of the run is done."""
         if self.schedule == "constant":

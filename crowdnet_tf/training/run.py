@@ -14,10 +14,11 @@ from crowdnet_tf.data.crops import Crops
 from crowdnet_tf.data.datasets import Dataset, open_dataset, with_perspective
 from crowdnet_tf.errors import CrowdnetError
 from crowdnet_tf.training.folder import RunFolder
-from crowdnet_tf.training.loop import Loop, Stage
+from crowdnet_tf.training.loop import Loop
 from crowdnet_tf.training.objectives import counting_objective, needs_maps
 from crowdnet_tf.training.penet_phases import penet_stages
 from crowdnet_tf.training.recipes import Recipe
+from crowdnet_tf.training.stage import Stage
 from crowdnet_tf.training.start import Start
 from crowdnet_tf.training.stepper import default_strategy, set_training_precision
 from crowdnet_tf.training.validation import Validation, has_collapsed

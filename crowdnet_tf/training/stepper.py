@@ -1,7 +1,6 @@
 """Optimiser steps under any tf.distribute strategy. `Model.fit` does not work across workers."""
 
 import os
-from collections.abc import Callable
 from functools import cache
 
 from crowdnet_tf.runtime import tf  # isort: skip
@@ -15,8 +14,7 @@ from crowdnet_tf.layers import PerspectiveGuidedConv
 from crowdnet_tf.models.files import set_precision
 from crowdnet_tf.training.objectives import make_optimizer
 from crowdnet_tf.training.recipes import Recipe
-
-BatchOf = Callable[[int, int, int], Batch]  # step, shard, shards
+from crowdnet_tf.training.stage import BatchOf
 
 
 @cache
