@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import cycle
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -59,7 +60,7 @@ def _share_of_matmul(bench: Bench, flop: float, ours_s: float) -> str:
 def folder(bench: Bench) -> Iterator[Row]:
     files = _FILES // bench.shrink
     times = speed.time_count(
-        speed.write_photos(bench.scratch / "all", bench.pictures, files), "--weights", bench.weights
+        speed.write_photos(bench.scratch / "all", cycle(bench.pictures), files), "--weights", bench.weights
     )
     exact = bench.mae_of(load(bench.weights, precision="float32"))
     note = f"MAE {bench.mae_of(load(bench.weights)):.2f}; in float32 {exact:.2f}"
@@ -175,7 +176,7 @@ def start(bench: Bench) -> Iterator[Row]:
     for what, argument in (("`crowdnet --help`", "--help"), ("A usage error", "count")):
         taken_s = median_s(partial(subprocess.run, [*speed.CROWDNET, argument], capture_output=True), 1)
         yield Row(what, f"{taken_s:.2f} s", target=_verdict("under 0.3 s", taken_s < 0.3))
-    photos = speed.write_photos(bench.scratch / "two", bench.pictures, 2)
+    photos = speed.write_photos(bench.scratch / "two", cycle(bench.pictures), 2)
     first_s = np.median([speed.time_count(photos, "--weights", bench.weights).first_s for _ in range(3)])
     yield Row("To the first count", f"{first_s:.1f} s", target=_verdict("under 4 s", bool(first_s < 4)))
 

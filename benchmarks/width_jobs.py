@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import count
+from itertools import count, cycle
 from pathlib import Path
 
 import cv2
@@ -40,7 +40,7 @@ class Inputs:
         return rendered.render_scene(0, _SIZE_HW).pixels()
 
     def photos(self, files: int, sizes_wh: list[list[int]] | None = None) -> Path:
-        pictures = [cv2.resize(self.picture, size) for size in sizes_wh] if sizes_wh else [self.picture]
+        pictures = (cv2.resize(self.picture, size) for size in cycle(sizes_wh or [list(_SIZE_HW[::-1])]))
         return speed.write_photos(self.new_path(), pictures, files)
 
     def scene(self, zones: int) -> Path:
@@ -94,9 +94,9 @@ def image(inputs: Inputs) -> dict[str, Job]:
 
 
 def files(inputs: Inputs) -> dict[str, Job]:
-    sizes_wh = np.random.default_rng(0).integers(24, 129, (5000, 2)).tolist()
+    sizes_wh = np.random.default_rng(0).integers(64, 1281, (5000, 2)).tolist()
     return {
-        f"{n} files, 24 to 128 pixels a side": Count(inputs.weights, inputs.photos(n, sizes_wh[:n]))
+        f"{n} files, 64 to 1280 pixels a side": Count(inputs.weights, inputs.photos(n, sizes_wh[:n]))
         for n in inputs.sizes(10, 5000)
     }
 

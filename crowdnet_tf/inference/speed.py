@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
@@ -60,9 +60,9 @@ def rendered_pictures(size_hw: tuple[int, int]) -> list[np.ndarray]:
     return [render_scene(0, size_hw, time_s=time_s).pixels() for time_s in times_s]
 
 
-def write_photos(folder: Path, pictures: Sequence[np.ndarray], files: int) -> Path:
+def write_photos(folder: Path, pictures: Iterator[np.ndarray], files: int) -> Path:
     folder.mkdir()
-    for number, picture in enumerate(islice(cycle(pictures), files)):
+    for number, picture in enumerate(islice(pictures, files)):
         Image.fromarray(picture).save(folder / f"{number}.jpg", quality=90)
     return folder
 
@@ -96,7 +96,7 @@ def measure_speed(weights: str, images: int, scratch: Path) -> dict[str, float]:
     if perspective:
         np.save(perspective, np.linspace([20], [120], PHOTO_HW[0]))
     options = ["--weights", weights, *([f"--perspective={perspective}"] if perspective else [])]
-    photos = time_count(write_photos(scratch / "photos", pictures, images), *options)
+    photos = time_count(write_photos(scratch / "photos", cycle(pictures), images), *options)
     video = time_count(write_video(scratch / "video.mp4", rendered_pictures(VIDEO_HW), images), *options)
     return {
         "first_count_s": photos.first_s,
