@@ -14,7 +14,7 @@ import os
 import time
 import warnings
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -51,7 +51,7 @@ def _fill(slot: int, step: int) -> np.dtype:
     return layout
 
 
-def device_batches(batch_of: BatchOf, workers: int) -> Iterator[dict[str, jax.Array]]:
+def device_batches(batch_of: BatchOf, workers: int) -> Generator[dict[str, jax.Array]]:
     """The batches in order. They come through shared memory, because pipes cannot feed a fast GPU."""
     slots = [mmap.mmap(-1, _SLOT_BYTES) for _ in range(2 * workers)]
     _forked.update(batch_of=batch_of, slots=slots)
