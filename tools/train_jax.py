@@ -79,25 +79,25 @@ def run_stage(stage: Stage, workers: int) -> None:
     optimizer = keras.optimizers.LossScaleOptimizer(inner) if recipe.precision == "mixed_float16" else inner
     optimizer.build(objective.trainable_variables)
     rate_index = [variable is inner.learning_rate for variable in optimizer.variables].index(True)
-    frozen = [variable.value for variable in objective.non_trainable_variables]
 
-    def loss_of(weights: list, slots: list, batch: dict) -> tuple[jax.Array, jax.Array]:
+    def loss_of(weights: list, slots: list, frozen: list, batch: dict) -> tuple[jax.Array, jax.Array]:
         loss = objective.stateless_call(weights, frozen, batch, training=True)[0].mean()
         with keras.StatelessScope(list(zip(optimizer.variables, slots, strict=True))):
             return optimizer.scale_loss(loss), loss
 
-    def step_of(weights: list, slots: list, batch: dict, rate: float) -> tuple[list, list, jax.Array]:
+    def step_of(weights: list, slots: list, frozen: list, batch: dict, rate: float) -> tuple[Any, ...]:
         slots[rate_index] = jax.numpy.float32(rate)
-        gradients, loss = jax.grad(loss_of, has_aux=True)(weights, slots, batch)
+        gradients, loss = jax.grad(loss_of, has_aux=True)(weights, slots, frozen, batch)
         return (*optimizer.stateless_apply(slots, gradients, weights), loss)
 
     take_step = jax.jit(step_of, donate_argnums=(0, 1))
     weights = [variable.value for variable in objective.trainable_variables]
+    frozen = [variable.value for variable in objective.non_trainable_variables]
     slots = [variable.value for variable in optimizer.variables]
     step, began_s, elapsed_s, reported_s, losses = 0, 0.0, 0.0, 0.0, []
     with closing(device_batches(stage.batch_of, workers)) as batches:
         while (share := recipe.share_done(step, elapsed_s)) < 1:
-            weights, slots, loss = take_step(weights, slots, next(batches), recipe.rate_at(share))
+            weights, slots, loss = take_step(weights, slots, frozen, next(batches), recipe.rate_at(share))
             losses.append(loss)
             step, began_s = step + 1, began_s or time.monotonic()  # the clock starts once it is compiled
             elapsed_s = time.monotonic() - began_s
