@@ -1,7 +1,7 @@
 """Trains and scores the runs that tables.toml declares, and prints our figures beside the papers'.
 
-python tools/tables.py full                 # the papers' backbones and recipes; needs a GPU
-python tools/tables.py small --steps 2000   # the light backbone, with equal steps
+python tools/tables.py full    # the papers' backbones and recipes; needs a GPU
+python tools/tables.py small --steps 2000 --results mine.json    # the light backbone, with equal steps
 python tools/tables.py small --print-only
 """
 
