@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 _PICTURES = 3
 _PICTURE_WIDTH_PX = 512
 _COLLAPSED_SHARE = 0.05
+_TIE = 1.05
 
 
 class Validation:
@@ -54,7 +55,7 @@ class Validation:
         for key in ("mae", "rmse", "regional_error"):
             tf.summary.scalar(f"validation/{key}", record[key], progress.step)
         progress.metrics.setdefault("history", []).append(record)
-        is_best = record["regional_error"] < progress.metrics.get("best", {}).get("regional_error", math.inf)
+        is_best = newest_is_best(progress.metrics["history"])
         if is_best:
             progress.metrics["best"] = record
             save_model(set_precision(self._twin, "float32"), self._folder.model)
@@ -65,6 +66,16 @@ class Validation:
             scores.rmse,
             " (kept)" * is_best,
         )
+
+
+def newest_is_best(history: list[dict[str, Any]]) -> bool:
+    """A near tie goes to the later model: at a high learning rate, one can suit a few images by luck.
+
+    The model that fine-tuning started from, at step 0, must be beaten outright.
+    """
+    *earlier, newest = history
+    limits = [record["regional_error"] * (_TIE if record["step"] else 1) for record in earlier]
+    return newest["regional_error"] < min(limits, default=math.inf)
 
 
 def has_collapsed(record: dict[str, Any]) -> bool:
