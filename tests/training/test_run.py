@@ -11,6 +11,7 @@ from crowdnet_tf.data.crops import Crops
 from crowdnet_tf.models.files import load_model, save_model
 from crowdnet_tf.training import loop
 from crowdnet_tf.training.run import train
+from crowdnet_tf.training.validation import newest_is_best
 from tests.miniatures import miniature
 from tests.training.runs import TINY, dataset_of, dots, dots_dataset
 
@@ -27,12 +28,28 @@ def test_four_images_are_fitted_to_a_tenth(tmp_path, seed):
     assert np.abs(errors).mean() < 0.1
 
 
+@pytest.mark.parametrize(
+    ("error_at_step", "kept"),
+    [
+        ({1: 20}, True),
+        ({1: 20, 2: 20.9}, True),
+        ({1: 20, 2: 21.1}, False),
+        ({1: 20, 2: 20.9, 3: 21.5}, False),
+        ({0: 20, 1: 20.1}, False),
+        ({0: 20, 1: 19.9}, True),
+    ],
+)
+def test_a_near_tie_goes_to_the_later_model_unless_the_other_is_the_start(error_at_step, kept):
+    history = [{"step": step, "regional_error": error} for step, error in error_at_step.items()]
+    assert newest_is_best(history) == kept
+
+
 def test_a_run_keeps_its_best_model_and_logs_and_is_never_overwritten(tmp_path):
     held_out = dots(9)
     dataset = dataset_of([dots(0), dots(1, (7, 9)), dots(2, (377, 683))], [held_out])
     settings = TINY | {"steps": 6, "validations": 3, "learning_rate": 0.02}
     metrics = train("can", dataset, tmp_path, **settings)
-    assert metrics["best"] == min(metrics["history"], key=lambda record: record["regional_error"])
+    assert metrics["best"]["regional_error"] <= 1.05 * min(r["regional_error"] for r in metrics["history"])
     count = crowdnet_tf.load(tmp_path, precision="float32")(held_out.pixels()).count
     assert count - len(held_out.points_xy) == pytest.approx(metrics["best"]["bias"], abs=1e-3)
     assert json.loads((tmp_path / "settings.json").read_text())["learning_rate"] == 0.02
