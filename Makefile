@@ -22,9 +22,12 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# Retrains the shipped model from ImageNet weights. The same command resumes.
-TRAIN = $(BIN)/crowdnet train --model can --backbone mobilenetv4 --dataset shanghaitech
+# Retrains the shipped models from ImageNet weights. The same command resumes.
+TRAIN = $(BIN)/crowdnet train --backbone mobilenetv4 --dataset shanghaitech
 weights: install
-	$(TRAIN) --config recipes/can-1.toml --out runs/can-1
-	$(TRAIN) --config recipes/can-2.toml --out runs/can-2 --weights runs/can-1
-	cp runs/can-2/model.keras crowdnet_tf/models/shipped/can.keras
+	$(TRAIN) --model can --config recipes/can-1.toml --out runs/can-1
+	$(TRAIN) --model can --config recipes/can-2.toml --out runs/can-2 --weights runs/can-1
+	$(TRAIN) --model can --config recipes/can-3.toml --out runs/can-3 --weights runs/can-2
+	$(TRAIN) --model pgcnet --config recipes/pgcnet.toml --out runs/pgcnet --weights runs/can-2
+	cp runs/can-3/model.keras crowdnet_tf/models/shipped/can.keras
+	cp runs/pgcnet/model.keras crowdnet_tf/models/shipped/pgcnet.keras

@@ -21,11 +21,12 @@ def part_b(data_root):
 
 
 @pytest.mark.parametrize(
-    ("name", "split", "mae"), [("sha_a", "val", 75.17), ("sha_b", "val", 14.98), ("mall", "val", 10.59)]
+    ("weights", "name", "mae"),
+    [("can", "sha_a", 75.38), ("can", "sha_b", 14.67), ("can", "mall", 6.65), ("pgcnet", "sha_b", 13.09)],
 )
-def test_the_error_on_held_out_images_stays_where_it_is(data_root, name, split, mae):
-    exact = crowdnet_tf.load(precision="float32")
-    scores = evaluate(lambda s: exact.density(s.pixels()), open_dataset(name, data_root).samples(split))
+def test_the_error_on_held_out_images_stays_where_it_is(data_root, weights, name, mae):
+    exact = crowdnet_tf.load(weights, precision="float32")
+    scores = evaluate(lambda s: exact.density(s.pixels()), open_dataset(name, data_root).samples("val"))
     assert scores.mae == pytest.approx(mae, rel=0.01)
 
 

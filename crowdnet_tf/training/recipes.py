@@ -14,7 +14,7 @@ _WARM_UP_SHARE = 0.03
 
 
 class Recipe(CropSettings):
-    """Every setting of a run. The defaults are the `practical` recipe for the light backbone."""
+    """Every setting of a run. `practical` and `paper` start from these defaults."""
 
     # The network
     imagenet: str | None = "imagenet"
@@ -44,6 +44,7 @@ class Recipe(CropSettings):
     clip_norm: PositiveFloat | None = 100.0
     precision: Literal["auto", "float32", "mixed_float16", "mixed_bfloat16"] = "auto"
     validations: PositiveInt = 10
+    keep: Literal["best", "last"] = "best"
 
     @field_validator("*", mode="before")
     @classmethod
@@ -83,7 +84,7 @@ def practical(backbone: str, fine_tuning: bool) -> Recipe:
         # Absolute errors and clipping both mute the densest crops, which in few steps leaves an undercount.
         settings |= {"block_weights": {}, "clip_norm": None}
     if backbone == "mobilenetv4":
-        settings |= {"penet_width": 0.25}
+        settings |= {"penet_width": 0.25, "fair_hair_share": 0.3, "block_weights": {16: 0.5}}
     if fine_tuning:
         settings |= {"learning_rate": 1e-4, "steps": 2000}
     return Recipe().updated(settings)

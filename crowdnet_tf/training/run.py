@@ -140,7 +140,7 @@ def _fit(
         logger.warning(
             "There are too few images to hold any out. The errors are those on the training images."
         )
-    validate = Validation(model, start.counting_twin(recipe), held_out or samples, folder, recipe.precision)
+    validate = Validation(model, start.counting_twin(recipe), held_out or samples, folder, recipe)
     chief = strategy.extended.should_checkpoint
     if chief and start.continues_source and "before" not in metrics:
         validate(loop.progress)

@@ -17,6 +17,7 @@ from crowdnet_tf.inference.local import LocalCounter
 from crowdnet_tf.models.files import save_model, set_precision
 from crowdnet_tf.models.transfer import transfer_weights
 from crowdnet_tf.training.folder import Progress, RunFolder
+from crowdnet_tf.training.recipes import Recipe
 
 logger = logging.getLogger(__name__)
 
@@ -30,14 +31,14 @@ class Validation:
     """`twin` takes the weights of `model` each time. It lives on one device, and is what gets saved."""
 
     def __init__(
-        self, model: keras.Model, twin: keras.Model, samples: list[Sample], folder: RunFolder, precision: str
+        self, model: keras.Model, twin: keras.Model, samples: list[Sample], folder: RunFolder, recipe: Recipe
     ) -> None:
         self._model, self._twin, self._samples, self._folder = model, twin, samples, folder
-        self._precision = precision
+        self._recipe = recipe
         self._counter = LocalCounter(twin)
 
     def __call__(self, progress: Progress) -> None:
-        transfer_weights(self._model, set_precision(self._twin, self._precision))
+        transfer_weights(self._model, set_precision(self._twin, self._recipe.precision))
 
         def density_of(sample: Sample) -> np.ndarray:
             image = sample.pixels()
@@ -55,7 +56,7 @@ class Validation:
         for key in ("mae", "rmse", "regional_error"):
             tf.summary.scalar(f"validation/{key}", record[key], progress.step)
         progress.metrics.setdefault("history", []).append(record)
-        is_best = newest_is_best(progress.metrics["history"])
+        is_best = self._recipe.keep == "last" or newest_is_best(progress.metrics["history"])
         if is_best:
             progress.metrics["best"] = record
             save_model(set_precision(self._twin, "float32"), self._folder.model)

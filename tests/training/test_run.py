@@ -44,6 +44,14 @@ def test_a_near_tie_goes_to_the_later_model_unless_the_other_is_the_start(error_
     assert newest_is_best(history) == kept
 
 
+def test_keep_last_keeps_a_model_that_is_no_better_than_its_start(tmp_path):
+    save_model(miniature("can"), tmp_path / "start.keras")
+    idle = {"weights": tmp_path / "start.keras", "learning_rate": 1e-30, "steps": 1, "keep": "last"}
+    metrics = train("can", dots_dataset(), tmp_path / "run", **TINY | idle)
+    assert metrics["best"]["regional_error"] == metrics["before"]["regional_error"]
+    assert metrics["best"]["step"] == 1
+
+
 def test_a_run_keeps_its_best_model_and_logs_and_is_never_overwritten(tmp_path):
     held_out = dots(9)
     dataset = dataset_of([dots(0), dots(1, (7, 9)), dots(2, (377, 683))], [held_out])
