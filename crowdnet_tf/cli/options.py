@@ -19,5 +19,5 @@ data_option = click.option(
 weights_option = click.option(
     "--weights",
     metavar="NAME|RUN|FILE",
-    help="A shipped model (can, pgcnet), a run's folder or a .keras file.  [default: can]",
+    help="A shipped model (can, ecan, pgcnet), a run's folder or a .keras file.  [default: can]",
 )

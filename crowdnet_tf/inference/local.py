@@ -39,7 +39,7 @@ def load(
     """A counter with the given weights.
 
     Args:
-        weights: A shipped model's name ("can", the default, or "pgcnet"), a run's folder or a `.keras` file.
+        weights: A shipped model ("can", the default, "ecan" or "pgcnet"), a run's folder or a `.keras` file.
         scale: Resize every image by this factor, where the default chooses one for each image.
         precision: A Keras dtype policy. The default is the fastest on this machine.
 
