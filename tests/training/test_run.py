@@ -47,7 +47,7 @@ def test_a_near_tie_goes_to_the_later_model_unless_the_other_is_the_start(error_
 def test_keep_last_keeps_a_model_that_is_no_better_than_its_start(tmp_path):
     save_model(miniature("can"), tmp_path / "start.keras")
     idle = {"weights": tmp_path / "start.keras", "learning_rate": 1e-30, "steps": 1, "keep": "last"}
-    metrics = train("can", dots_dataset(), tmp_path / "run", **TINY | idle)
+    metrics = train("can", dots_dataset(), tmp_path / "run", **idle, crop_px=32, batch_size=2)
     assert metrics["best"]["regional_error"] == metrics["before"]["regional_error"]
     assert metrics["best"]["step"] == 1
 
