@@ -91,16 +91,18 @@ def test_each_video_has_its_own_steady_limits(tmp_path):
 def test_as_many_images_are_counted_at_once_as_workers_and_memory_allow(
     photo, monkeypatch, images_that_fit, expected
 ):
-    together, running, most = threading.Barrier(expected, timeout=20), [], []
+    full, running, most = threading.Event(), [], []
 
     class WatchedCounter(BrightnessCounter):
         workers = 3
 
         def density(self, image_rgb, perspective=None):
             running.append(None)
-            together.wait()
-            time.sleep(0.01)
             most.append(len(running))
+            if max(most) >= expected:
+                full.set()
+            assert full.wait(timeout=20)
+            time.sleep(0.01)
             running.pop()
             return super().density(image_rgb)
 
