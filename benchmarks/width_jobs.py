@@ -17,7 +17,6 @@ from crowdnet_tf.data.targets import CELL_PX, density_target, head_sigmas_px
 from crowdnet_tf.inference import speed
 from crowdnet_tf.inference.protocols import evaluate_weights
 from crowdnet_tf.serving.export import export_model
-from crowdnet_tf.training.start import Start
 
 _SIZE_HW = (600, 900)
 
@@ -52,12 +51,6 @@ class Inputs:
         path = self.new_path(".json")
         path.write_text(json.dumps({"ground": ground, "zones": dict(enumerate(polygons.tolist()))}))
         return path
-
-    def model(self, architecture: str, **settings: str) -> str:
-        """An untrained network of another architecture, as `train --weights` would start it."""
-        start, path = Start(architecture, None, self.weights), self.new_path(".keras")
-        start.network(start.recipe("practical", [], settings)).save(path)
-        return str(path)
 
 
 @dataclass(frozen=True)
@@ -121,10 +114,9 @@ def video(inputs: Inputs) -> dict[str, Job]:
     return {f"{n} frames of 720p, with video out": Count(inputs.weights, paths[n], draws=True) for n in paths}
 
 
-def _other_model(architecture: str, settings: dict[str, str], inputs: Inputs) -> dict[str, Job]:
-    weights = inputs.model(architecture, **settings)
+def _shipped(weights: str, inputs: Inputs) -> dict[str, Job]:
     return {
-        f"{n} photos, {architecture}": Count(weights, inputs.photos(n), inputs.scene(1))
+        f"{n} photos, {weights}": Count(weights, inputs.photos(n), inputs.scene(1))
         for n in inputs.sizes(3, 30)
     }
 
@@ -162,7 +154,6 @@ def targets(inputs: Inputs) -> dict[str, Job]:
 
 FEATURES: dict[str, Callable[[Inputs], dict[str, Job]]] = {
     **{jobs.__name__: jobs for jobs in (image, files, zones, overlays, video)},
-    "ecan": partial(_other_model, "ecan", {}),
-    "pgcnet": partial(_other_model, "pgcnet", {"penet": "frozen"}),
+    **{weights: partial(_shipped, weights) for weights in ("ecan", "pgcnet")},
     **{jobs.__name__: jobs for jobs in (evaluate, export, targets)},
 }

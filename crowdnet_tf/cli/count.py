@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from crowdnet_tf.cli.options import weights_option
+from crowdnet_tf.cli.options import EXISTING_FILE, FOLDER, weights_option
 from crowdnet_tf.cli.start_up import import_tensorflow
 
 if TYPE_CHECKING:
@@ -17,19 +17,19 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-
 
 @click.command("count")
 @click.argument("named", metavar="SOURCE...", nargs=-1, required=True)
 @weights_option
-@click.option("--scene", "scene_file", type=_FILE, help="A scene file: the ROI, zones, limits and ground.")
+@click.option(
+    "--scene", "scene_file", type=EXISTING_FILE, help="A scene file: the ROI, zones, limits and ground."
+)
 @click.option(
     "--every", type=click.IntRange(min=1), default=1, metavar="N", help="Count every Nth frame of video."
 )
 @click.option(
     "--out",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     help="A folder for results, heat maps, plots and density arrays. Nothing in it is overwritten.",
 )
 @click.option(
@@ -47,7 +47,9 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
     help="How results are printed.",
 )
 @click.option(
-    "--perspective", type=_FILE, help="A .npy or .mat map of pixels per metre, if the model needs one."
+    "--perspective",
+    type=EXISTING_FILE,
+    help="A .npy or .mat map of pixels per metre, if the model needs one.",
 )
 @click.option(
     "--scale",

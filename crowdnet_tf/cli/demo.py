@@ -4,11 +4,13 @@ from pathlib import Path
 
 import click
 
+from crowdnet_tf.cli.options import FOLDER
+
 
 @click.command("demo")
 @click.option(
     "--out",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     default="crowdnet-demo",
     show_default=True,
     help="A new folder, or that of an earlier demo.",

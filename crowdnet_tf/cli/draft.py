@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from crowdnet_tf.cli.options import weights_option
+from crowdnet_tf.cli.options import EXISTING_FILE, FOLDER, weights_option
 from crowdnet_tf.cli.start_up import import_tensorflow
 from crowdnet_tf.errors import CrowdnetError
 
@@ -17,13 +17,13 @@ logger = logging.getLogger(__name__)
 @click.option(
     "--out",
     required=True,
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     help="A folder for copies of the images and their drafts. Labels that are there already are kept.",
 )
 @weights_option
 @click.option(
     "--scene",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=EXISTING_FILE,
     help="A scene file, for a model that needs its perspective. Only its ROI is drafted.",
 )
 @click.option(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from crowdnet_tf.cli.options import data_option, dataset_option, weights_option
+from crowdnet_tf.cli.options import FOLDER, data_option, dataset_option, weights_option
 from crowdnet_tf.cli.start_up import import_tensorflow
 
 
@@ -34,7 +34,7 @@ from crowdnet_tf.cli.start_up import import_tensorflow
 @click.option("--format", "form", type=click.Choice(["table", "json"]), default="table", show_default=True)
 @click.option(
     "--out",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     help="A folder for a CSV of images, a plot of counted against labelled, and the figures as JSON.",
 )
 def command(

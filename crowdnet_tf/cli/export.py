@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from crowdnet_tf.cli.options import weights_option
+from crowdnet_tf.cli.options import EXISTING_FILE, FOLDER, weights_option
 from crowdnet_tf.cli.start_up import import_tensorflow
 
 
@@ -10,13 +10,13 @@ from crowdnet_tf.cli.start_up import import_tensorflow
 @weights_option
 @click.option(
     "--scene",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=EXISTING_FILE,
     help="A scene file. Its ROI, zones and perspective become part of the model.",
 )
 @click.option(
     "--out",
     required=True,
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     help="The model's folder, such as saved_models/can. Each export adds a version.",
 )
 def command(weights: str | None, scene: Path | None, out: Path) -> None:

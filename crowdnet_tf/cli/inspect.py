@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from crowdnet_tf.cli.options import data_option, dataset_option
+from crowdnet_tf.cli.options import FOLDER, data_option, dataset_option
 
 
 @click.command("inspect")
@@ -16,7 +16,7 @@ from crowdnet_tf.cli.options import data_option, dataset_option
 @data_option
 @click.option(
     "--out",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     help="A folder for pictures of the labels and targets.",
 )
 @click.option(

@@ -4,6 +4,9 @@ from pathlib import Path
 
 import click
 
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
 dataset_option = click.option(
     "--dataset",
     required=True,
@@ -13,7 +16,7 @@ dataset_option = click.option(
 )
 data_option = click.option(
     "--data",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     help="The folder that holds the public sets.  [default: $CROWDNET_DATA, else ./data]",
 )
 weights_option = click.option(

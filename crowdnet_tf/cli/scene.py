@@ -5,17 +5,17 @@ from pathlib import Path
 
 import click
 
+from crowdnet_tf.cli.options import EXISTING_FILE
 from crowdnet_tf.errors import CrowdnetError
 
 logger = logging.getLogger(__name__)
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _MARK = "crowdnet scene"
 
 
 @click.command("scene")
-@click.argument("footage", metavar="IMAGE_OR_VIDEO", type=_FILE)
-@click.option("--scene", "scene_file", required=True, type=_FILE, help="The scene file to check.")
+@click.argument("footage", metavar="IMAGE_OR_VIDEO", type=EXISTING_FILE)
+@click.option("--scene", "scene_file", required=True, type=EXISTING_FILE, help="The scene file to check.")
 @click.option(
     "--out",
     required=True,

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from crowdnet_tf.cli.options import data_option, dataset_option
+from crowdnet_tf.cli.options import EXISTING_FILE, FOLDER, data_option, dataset_option
 from crowdnet_tf.cli.start_up import import_tensorflow
 from crowdnet_tf.training.names import ARCHITECTURES, RECIPES
 
@@ -34,12 +34,12 @@ from crowdnet_tf.training.names import ARCHITECTURES, RECIPES
 @click.option("--perspective", metavar="SOURCE", help="auto, own, pacnn, fitted or a scene file.")
 @click.option(
     "--config",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=EXISTING_FILE,
     help="A TOML file that overrides the recipe's settings.",
 )
 @click.option(
     "--out",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     help="The run's folder.  [default: runs/MODEL-BACKBONE-DATASET]",
 )
 def command(

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 from crowdnet_tf.data.negatives import render_empty
 from crowdnet_tf.data.photometric import lighten_hair, vary_camera
 from crowdnet_tf.data.sample import Sample
-from crowdnet_tf.data.targets import CELL_PX, density_target, head_sigmas_px
+from crowdnet_tf.data.targets import CELL_PX, cells_hw, density_target, head_sigmas_px
 
 Batch = dict[str, np.ndarray]
 LARGEST_ENLARGEMENT = 2.0
@@ -132,7 +132,7 @@ class Crops:
         index = int(np.searchsorted(self._thresholds, rng.random()))
         sample = self.samples[index]
         window, crop_hw = self._window(rng, sample.size_hw)
-        grid_hw = _cells(window.resized_hw)
+        grid_hw = cells_hw(window.resized_hw)
         mask, density = np.ones(grid_hw, "float32"), np.zeros(grid_hw, "float32")
         if rng.random() < settings.empty_share:
             image = render_empty(rng, window.resized_hw)
@@ -148,9 +148,9 @@ class Crops:
             image = vary_camera(rng, image)
         crop = {"image": _padded(image, crop_hw)}
         maps = {"density": density, "mask": mask}
-        crop |= {key: _padded(cells[..., None], _cells(crop_hw)) for key, cells in maps.items()}
+        crop |= {key: _padded(cells[..., None], cells_hw(crop_hw)) for key, cells in maps.items()}
         if self.has_perspective and sample.perspective is not None:
-            rows, columns = _cells(crop_hw)
+            rows, columns = cells_hw(crop_hw)
             cells = window.cells(
                 sample.perspective, sample.size_hw, (rows, 1 if self._one_column else columns)
             )
@@ -180,10 +180,6 @@ class Crops:
 
 def _pair(values: np.ndarray) -> tuple[int, int]:
     return int(values[0]), int(values[1])
-
-
-def _cells(size_hw: tuple[int, int]) -> tuple[int, int]:
-    return -(-size_hw[0] // CELL_PX), -(-size_hw[1] // CELL_PX)
 
 
 def _padded(array: np.ndarray, size_hw: tuple[int, int], edge: bool = False) -> np.ndarray:

@@ -9,6 +9,11 @@ _SMALLEST_SIGMA_PX = 0.01
 _HEADS_AT_ONCE = 2048
 
 
+def cells_hw(size_hw: tuple[int, int]) -> tuple[int, int]:
+    """The rows and columns of cells that cover an image; the last may overhang it."""
+    return -(-size_hw[0] // CELL_PX), -(-size_hw[1] // CELL_PX)
+
+
 def head_sigmas_px(points_xy: np.ndarray, sigma_px: float | None) -> np.ndarray:
     """Each head's sigma: `sigma_px`, or the geometry-adaptive one of Zhang et al. 2016 when that is None."""
     if sigma_px is not None or len(points_xy) < 2:

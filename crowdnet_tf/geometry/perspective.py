@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from crowdnet_tf.data.targets import cells_hw
 from crowdnet_tf.errors import CrowdnetError
 from crowdnet_tf.geometry.ground import HEAD_HEIGHT_M, Plane
 from crowdnet_tf.geometry.mat import read_mat
 
 # Maps level off near the horizon, at this share of their largest value.
 _FLOOR = 0.02
-_CELL_PX = 8
 
 # What `fit_perspective` expects before it sees the heads: a typical value, and the spread of its logarithm.
 _NEIGHBOUR_GAP_M, _NEIGHBOUR_GAP_SPREAD = 0.8, 0.5
@@ -34,8 +34,7 @@ def positive(perspective: np.ndarray) -> np.ndarray:
 
 def perspective_of_plane(heads: Plane, size_hw: tuple[int, int]) -> np.ndarray:
     """The map of a plane of heads; a single column unless the horizon is tilted."""
-    grid_hw = (-(-size_hw[0] // _CELL_PX), -(-size_hw[1] // _CELL_PX))
-    perspective = heads.pixels_per_metre(cell_centres(size_hw, grid_hw))
+    perspective = heads.pixels_per_metre(cell_centres(size_hw, cells_hw(size_hw)))
     if np.ptp(perspective[0]) < 0.02 * perspective.max():
         perspective = heads.pixels_per_metre(cell_centres(size_hw, (size_hw[0], 1)))
     return positive(perspective)

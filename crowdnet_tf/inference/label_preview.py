@@ -3,7 +3,7 @@
 import numpy as np
 
 from crowdnet_tf.data.sample import Sample
-from crowdnet_tf.data.targets import CELL_PX, density_target, head_sigmas_px
+from crowdnet_tf.data.targets import CELL_PX, cells_hw, density_target, head_sigmas_px
 from crowdnet_tf.geometry.zones import mask_coverage
 from crowdnet_tf.inference.drawing import draw_label, draw_points, heat_map
 
@@ -13,7 +13,7 @@ def draw_preview(sample: Sample, sigma_px: float | None) -> np.ndarray:
     image = sample.pixels().copy()
     if sample.roi is not None:
         image[mask_coverage(sample.roi, sample.size_hw) < 0.5] //= 3
-    grid_hw = (-(-sample.size_hw[0] // CELL_PX), -(-sample.size_hw[1] // CELL_PX))
+    grid_hw = cells_hw(sample.size_hw)
     # The target's cells overhang the image, whereas a drawn map is stretched over it.
     stretch_xy = np.divide(grid_hw, sample.size_hw)[::-1] * CELL_PX
     sigmas_px = head_sigmas_px(sample.points_xy, sigma_px)
