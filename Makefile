@@ -2,6 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
+# The install compiles nothing, so without a cache every process would compile TensorFlow again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install demo test lint weights
 
 install: $(VENV)/.installed
