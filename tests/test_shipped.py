@@ -22,11 +22,19 @@ def part_b(data_root):
 
 @pytest.mark.parametrize(
     ("weights", "name", "mae"),
-    [("can", "sha_a", 75.38), ("can", "sha_b", 14.67), ("can", "mall", 6.65), ("pgcnet", "sha_b", 13.09)],
+    [
+        ("can", "sha_a", 68.09),
+        ("can", "sha_b", 15.65),
+        ("can", "mall", 6.73),
+        ("pgcnet", "sha_b", 14.41),
+        ("ecan", "mall", 5.35),
+    ],
 )
 def test_the_error_on_held_out_images_stays_where_it_is(data_root, weights, name, mae):
     exact = crowdnet_tf.load(weights, precision="float32")
-    scores = evaluate(lambda s: exact.density(s.pixels()), open_dataset(name, data_root).samples("val"))
+    scores = evaluate(
+        lambda s: exact.density(s.pixels(), s.perspective), open_dataset(name, data_root).samples("val")
+    )
     assert scores.mae == pytest.approx(mae, rel=0.01)
 
 

@@ -12,7 +12,7 @@ from crowdnet_tf.layers import ImageInput
 from crowdnet_tf.models.files import needs_perspective
 
 _NATIVE_SCALES = (0.8, 1.15)  # scales in this range are not worth a resize
-_CROWDED_PEOPLE_PER_CELL = 0.17  # where the average head's cell holds more, heads are too small to tell apart
+_CROWDED_PEOPLE_PER_CELL = 0.15  # where the average head's cell holds more, heads are too small to tell apart
 _GROWTH = 1.5  # otherwise a finer scale wins only if it finds this many times the people, and one more
 _WINDOW_CELLS = 192
 _MARGIN_CELLS = 12
