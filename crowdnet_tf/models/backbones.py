@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 from keras import layers
 
 from crowdnet_tf.errors import CrowdnetError
@@ -34,8 +35,9 @@ class Convs:
         stride: int = 1,
         dilation: int = 1,
         relu: bool = True,
+        centred: bool = False,
     ) -> Tensor:
-        """A convolution; a depthwise one when `filters` is None."""
+        """A convolution; depthwise when `filters` is None. A `centred` one starts with its middle tap."""
         name = f"{self.prefix}_{name}"
         if stride > 1:  # "same" would pad even sizes on one side only, unlike the source networks
             x = layers.ZeroPadding2D(size // 2, name=f"{name}_pad")(x)
@@ -49,7 +51,13 @@ class Convs:
         if filters is None:
             return layers.DepthwiseConv2D(size, depthwise_initializer="lecun_normal", **options)(x)
         initializer = "he_normal" if relu else "lecun_normal"
-        return layers.Conv2D(self.channels(filters), size, kernel_initializer=initializer, **options)(x)
+        layer = layers.Conv2D(self.channels(filters), size, kernel_initializer=initializer, **options)
+        y = layer(x)
+        if centred:
+            gain = np.zeros((size, size, 1, 1), "float32")
+            gain[size // 2, size // 2] = size  # keeps the variance
+            layer.kernel.assign(layer.kernel * gain)
+        return y
 
 
 @dataclass(frozen=True)
@@ -89,10 +97,10 @@ def _vgg16(x: Tensor, conv: Convs) -> Features:
 
 
 def _dilated_decoder(features: Features, conv: Convs) -> Tensor:
-    """Table 1 of the CAN paper."""
+    """Table 1 of the CAN paper. Six layers of random taps would scatter each head over a hundred pixels."""
     x = features.deep
     for index, filters in enumerate((512, 512, 512, 256, 128, 64)):
-        x = conv(x, str(index), filters, 3, dilation=2)
+        x = conv(x, str(index), filters, 3, dilation=2, centred=True)
     return x
 
 

@@ -66,6 +66,16 @@ def test_ncont_differs_from_can_in_its_cue_alone():
     assert not np.allclose(density(ncont), density(can), rtol=1e-3)
 
 
+def test_a_fresh_vgg_decoder_leaves_a_head_in_its_cell_at_about_its_strength():
+    model = miniature("csrnet", "vgg16", width=1 / 4)
+    decoder = keras.Model(model.get_layer("decoder_0").input, model.get_layer("decoder_5").output)
+    features = np.zeros((1, 9, 9, 128), "float32")
+    features[0, 4, 4] = 1
+    strength = np.sqrt(np.square(decoder(features)).mean(axis=-1))[0]
+    assert np.argwhere(strength).tolist() == [[4, 4]]
+    assert 0.3 < strength[4, 4] < 3
+
+
 def test_unknown_names_are_refused_with_the_known_ones():
     with pytest.raises(CrowdnetError, match="vgg16, mobilenetv4, resnet101, not 'vgg19'"):
         build_can("vgg19")
