@@ -67,7 +67,8 @@ def test_ncont_differs_from_can_in_its_cue_alone():
 
 
 def test_a_fresh_vgg_decoder_leaves_a_head_in_its_cell_at_about_its_strength():
-    model = miniature("csrnet", "vgg16", width=1 / 4)
+    keras.utils.set_random_seed(0)
+    model = build_csrnet(imagenet=None, width=1 / 4)
     decoder = keras.Model(model.get_layer("decoder_0").input, model.get_layer("decoder_5").output)
     features = np.zeros((1, 9, 9, 128), "float32")
     features[0, 4, 4] = 1
