@@ -8,6 +8,7 @@ from crowdnet_tf.models.files import needs_perspective
 from crowdnet_tf.models.penet import FULL_SCALE_PX_PER_M
 from crowdnet_tf.training.losses import block_loss, l2_loss, poisson_loss
 from crowdnet_tf.training.recipes import Recipe
+from crowdnet_tf.training.soap import Soap
 
 
 class CountingObjective(keras.layers.Layer):
@@ -84,8 +85,7 @@ def make_optimizer(recipe: Recipe, replicas: int = 1) -> keras.optimizers.Optimi
     shared = {"learning_rate": recipe.learning_rate, "global_clipnorm": clip_norm}
     if recipe.optimizer == "sgd":
         return keras.optimizers.SGD(momentum=recipe.momentum, weight_decay=recipe.weight_decay, **shared)
-    optimizer = keras.optimizers.AdamW(
-        beta_1=recipe.momentum, beta_2=0.99, weight_decay=recipe.weight_decay, **shared
-    )
+    kind = Soap if recipe.optimizer == "soap" else keras.optimizers.AdamW
+    optimizer = kind(beta_1=recipe.momentum, beta_2=0.99, weight_decay=recipe.weight_decay, **shared)
     optimizer.exclude_from_weight_decay(var_names=["bias", "beta", "alpha", "^a$", "p0"])
     return optimizer

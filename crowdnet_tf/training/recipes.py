@@ -36,7 +36,7 @@ class Recipe(CropSettings):
     # The optimiser
     steps: PositiveInt = 20_000
     minutes: PositiveFloat | None = None
-    optimizer: Literal["adamw", "sgd"] = "adamw"
+    optimizer: Literal["adamw", "soap", "sgd"] = "adamw"
     learning_rate: PositiveFloat = 4e-4
     schedule: Literal["cosine", "constant"] = "cosine"
     momentum: float = Field(default=0.9, ge=0, lt=1)
