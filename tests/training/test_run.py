@@ -77,10 +77,13 @@ def test_a_folder_with_someone_elses_model_is_refused(tmp_path):
         train("can", dots_dataset(), tmp_path, **TINY)
 
 
-@pytest.mark.parametrize("precision", ["mixed_float16", "mixed_bfloat16"])
-def test_mixed_precision_trains_and_saves_float32(tmp_path, precision):
+@pytest.mark.parametrize(
+    ("precision", "optimizer"),
+    [("mixed_float16", "adamw"), ("mixed_bfloat16", "adamw"), ("mixed_float16", "soap")],
+)
+def test_mixed_precision_trains_and_saves_float32(tmp_path, precision, optimizer):
     settings = TINY | FITTING | {"steps": 40, "validations": 4, "learning_rate": 3e-3, "precision": precision}
-    history = train("can", dots_dataset(), tmp_path, **settings)["history"]
+    history = train("can", dots_dataset(), tmp_path, optimizer=optimizer, **settings)["history"]
     assert history[-1]["mae"] < history[0]["mae"]
     assert {variable.dtype for variable in load_model(tmp_path).weights} == {"float32"}
 
