@@ -80,6 +80,11 @@ def command(
 def _report(metrics: dict[str, Any]) -> str:
     best = metrics["best"]
     images = f"{best['images']} {'held-out' if metrics['held_out'] else 'training'} images"
+    if not best["step"]:
+        return (
+            f"MAE on {images}: {best['mae']:.2f} before, {metrics['history'][-1]['mae']:.2f} at the end. "
+            f"No checkpoint had a lower regional error than the start, so {metrics['run']} keeps the start."
+        )
     before = f"{metrics['before']['mae']:.2f} before, " if "before" in metrics else ""
     after = f"{best['mae']:.2f} after {best['step']} steps"
     return f"MAE on {images}: {before}{after}. Use --weights {metrics['run']}"

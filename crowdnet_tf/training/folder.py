@@ -35,6 +35,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.model = path / MODEL_FILE
+        self.last_model = path / "last.keras"
         self.tensorboard = path / "tensorboard"
         self._settings = path / "settings.json"
         self._metrics = path / "metrics.json"
@@ -42,7 +43,7 @@ class RunFolder:
 
     def check_is_for(self, settings: dict[str, Any]) -> None:
         """Refuse a folder that holds the work of other settings."""
-        if not (self.model.exists() or self._checkpoint.exists() or self._metrics.exists()):
+        if not any(file.exists() for file in (self.model, self.last_model, self._checkpoint, self._metrics)):
             return
         way_out = "Give another --out, or remove the folder."
         if not self._settings.exists():

@@ -58,9 +58,11 @@ class Validation:
             tf.summary.scalar(f"validation/{key}", record[key], progress.step)
         progress.metrics.setdefault("history", []).append(record)
         is_best = self._recipe.keep == "last" or newest_is_best(progress.metrics["history"])
+        path = self._folder.model if is_best else self._folder.last_model
+        save_model(set_precision(self._twin, "float32"), path)
         if is_best:
             progress.metrics["best"] = record
-            save_model(set_precision(self._twin, "float32"), self._folder.model)
+            self._folder.last_model.unlink(missing_ok=True)
         logger.info(
             "Step %d: held-out MAE %.2f, RMSE %.2f%s",
             progress.step,

@@ -9,7 +9,7 @@ import crowdnet_tf
 from crowdnet_tf import CrowdnetError
 from crowdnet_tf.data.crops import Crops
 from crowdnet_tf.models.files import load_model, save_model
-from crowdnet_tf.training import loop
+from crowdnet_tf.training import loop, validation
 from crowdnet_tf.training.run import train
 from crowdnet_tf.training.validation import newest_is_best
 from tests.miniatures import miniature
@@ -50,6 +50,21 @@ def test_keep_last_keeps_a_model_that_is_no_better_than_its_start(tmp_path):
     metrics = train("can", dots_dataset(), tmp_path / "run", **idle, crop_px=32, batch_size=2)
     assert metrics["best"]["regional_error"] == metrics["before"]["regional_error"]
     assert metrics["best"]["step"] == 1
+    assert not (tmp_path / "run" / "last.keras").exists()
+
+
+def test_a_last_model_that_loses_to_its_start_is_saved_beside_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(validation, "newest_is_best", lambda history: len(history) == 1)
+    save_model(miniature("can"), tmp_path / "start.keras")
+    settings = {"steps": 3, "validations": 1, "learning_rate": 0.02, "crop_px": 32, "precision": "float32"}
+    run, held_out = tmp_path / "run", dots(9)
+    metrics = train(
+        "can", dataset_of([dots(0)], [held_out]), run, weights=tmp_path / "start.keras", **settings
+    )
+    assert abs(metrics["history"][0]["bias"] - metrics["history"][1]["bias"]) > 0.01
+    for weights, record in zip((run, run / "last.keras"), metrics["history"], strict=True):
+        count = crowdnet_tf.load(weights, precision="float32")(held_out.pixels()).count
+        assert count - len(held_out.points_xy) == pytest.approx(record["bias"], abs=1e-3)
 
 
 def test_a_run_keeps_its_best_model_and_logs_and_is_never_overwritten(tmp_path):
@@ -71,8 +86,9 @@ def test_a_run_keeps_its_best_model_and_logs_and_is_never_overwritten(tmp_path):
     assert (tmp_path / "model.keras").read_bytes() == saved
 
 
-def test_a_folder_with_someone_elses_model_is_refused(tmp_path):
-    (tmp_path / "model.keras").write_text("precious")
+@pytest.mark.parametrize("name", ["model.keras", "last.keras"])
+def test_a_folder_with_someone_elses_model_is_refused(tmp_path, name):
+    (tmp_path / name).write_text("precious")
     with pytest.raises(CrowdnetError, match="overwrite"):
         train("can", dots_dataset(), tmp_path, **TINY)
 
