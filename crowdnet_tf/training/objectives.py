@@ -1,5 +1,7 @@
 """What training minimises. An objective maps a batch to one loss a crop."""
 
+from typing import Any
+
 import keras
 from keras import ops
 
@@ -82,7 +84,7 @@ def counting_objective(model: keras.Model, recipe: Recipe) -> CountingObjective:
 def make_optimizer(recipe: Recipe, replicas: int = 1) -> keras.optimizers.Optimizer:
     """Each of `replicas` clips an equal share of the gradient."""
     clip_norm = recipe.clip_norm and recipe.clip_norm / replicas
-    shared = {"learning_rate": recipe.learning_rate, "global_clipnorm": clip_norm}
+    shared: dict[str, Any] = {"learning_rate": recipe.learning_rate, "global_clipnorm": clip_norm}
     if recipe.optimizer == "sgd":
         return keras.optimizers.SGD(momentum=recipe.momentum, weight_decay=recipe.weight_decay, **shared)
     kind = Soap if recipe.optimizer == "soap" else keras.optimizers.AdamW
