@@ -8,6 +8,7 @@ from crowdnet_tf.layers.ends import block_sums
 from crowdnet_tf.layers.resampling import Tensor
 
 _SMALLEST_RATE = 1e-7
+_FEW_PEOPLE = 25
 
 
 def _total(maps: Tensor) -> Tensor:
@@ -29,3 +30,8 @@ def block_loss(target: Tensor, predicted: Tensor, weight_of_side: Mapping[int, f
     """The absolute counting error in square blocks of cells, weighted and summed over block sizes."""
     error = predicted - target
     return sum(weight * _total(ops.abs(block_sums(error, side))) for side, weight in weight_of_side.items())
+
+
+def damping(target: Tensor, power: float) -> Tensor:
+    """A weight for each crop. Losses grow with the crowd, so the densest crops would drown out the others."""
+    return ops.power(1 + _total(target) / _FEW_PEOPLE, -power)

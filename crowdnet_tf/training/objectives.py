@@ -8,7 +8,7 @@ from keras import ops
 from crowdnet_tf.layers.resampling import Tensor
 from crowdnet_tf.models.files import needs_perspective
 from crowdnet_tf.models.penet import FULL_SCALE_PX_PER_M
-from crowdnet_tf.training.losses import block_loss, l2_loss, poisson_loss
+from crowdnet_tf.training.losses import block_loss, damping, l2_loss, poisson_loss
 from crowdnet_tf.training.recipes import Recipe
 from crowdnet_tf.training.soap import Soap
 
@@ -31,7 +31,8 @@ class CountingObjective(keras.layers.Layer):
     def density_loss(self, batch: dict[str, Tensor], density: Tensor) -> Tensor:
         target, predicted = batch["density"] * batch["mask"], density * batch["mask"]
         cell_loss = poisson_loss if self.recipe.loss == "poisson" else l2_loss
-        return cell_loss(target, predicted) + block_loss(target, predicted, self.recipe.block_weights)
+        loss = cell_loss(target, predicted) + block_loss(target, predicted, self.recipe.block_weights)
+        return loss * damping(target, self.recipe.crowd_damping)
 
 
 class JointObjective(CountingObjective):

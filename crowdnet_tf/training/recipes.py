@@ -33,6 +33,7 @@ class Recipe(CropSettings):
     # The loss
     loss: Literal["poisson", "l2"] = "poisson"
     block_weights: dict[PositiveInt, NonNegativeFloat] = Field(default={4: 0.5, 8: 0.5, 32: 0.5})
+    crowd_damping: float = Field(default=0.0, ge=0, le=1)
     # The optimiser
     steps: PositiveInt = 20_000
     minutes: PositiveFloat | None = None

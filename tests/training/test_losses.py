@@ -4,6 +4,8 @@ from scipy.special import kl_div
 
 from crowdnet_tf.runtime import tf
 from crowdnet_tf.training.losses import block_loss, l2_loss, poisson_loss
+from crowdnet_tf.training.objectives import CountingObjective
+from crowdnet_tf.training.recipes import Recipe
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -33,3 +35,11 @@ def test_gradients_are_finite_where_nothing_is_predicted(heads):
         )
     assert np.isfinite(loss).all()
     assert np.isfinite(tape.gradient(loss, predicted)).all()
+
+
+@pytest.mark.parametrize(("power", "weights"), [(0, [1, 1, 1]), (0.5, [1, 1 / 2, 1 / 4])])
+def test_damping_weighs_each_crop_by_the_people_inside_its_mask(power, weights):
+    density = np.array([[0, 9], [75, 9], [375, 9]], "float32").reshape(3, 1, 2, 1)
+    batch = {"density": density, "mask": np.float32([[1], [0]])}
+    objective = CountingObjective(None, Recipe(loss="l2", block_weights={}, crowd_damping=power))
+    np.testing.assert_allclose(objective.density_loss(batch, density + 2), np.multiply(2, weights), rtol=1e-6)
