@@ -7,6 +7,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import crowdnet_tf
 from crowdnet_tf import CrowdnetError
+from crowdnet_tf.cli.train import _report
 from crowdnet_tf.data.crops import Crops
 from crowdnet_tf.models.files import load_model, save_model
 from crowdnet_tf.training import loop, validation
@@ -62,6 +63,8 @@ def test_a_last_model_that_loses_to_its_start_is_saved_beside_it(tmp_path, monke
         "can", dataset_of([dots(0)], [held_out]), run, weights=tmp_path / "start.keras", **settings
     )
     assert abs(metrics["history"][0]["bias"] - metrics["history"][1]["bias"]) > 0.01
+    assert f"{metrics['history'][1]['mae']:.2f} at the end" in _report(metrics)
+    assert _report(metrics).endswith(f"{run} keeps the start.")
     for weights, record in zip((run, run / "last.keras"), metrics["history"], strict=True):
         count = crowdnet_tf.load(weights, precision="float32")(held_out.pixels()).count
         assert count - len(held_out.points_xy) == pytest.approx(record["bias"], abs=1e-3)
