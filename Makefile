@@ -32,9 +32,12 @@ weights: install
 	$(TRAIN) --model can --config recipes/can-2.toml --out runs/can-2 --weights runs/can-1
 	$(TRAIN) --model can --config recipes/can-3.toml --out runs/can-3 --weights runs/can-2
 	$(TRAIN) --model can --config recipes/can-4.toml --out runs/can-4 --weights runs/can-3
+	$(TRAIN) --model can --config recipes/can-5.toml --out runs/can-5 --weights runs/can-4
+	test -e runs/can-mean.keras || $(BIN)/python tools/average.py runs/can-4 runs/can-5 --out runs/can-mean.keras
+	$(TRAIN) --model can --config recipes/can-6.toml --out runs/can-6 --weights runs/can-mean.keras
 	$(TRAIN) --model pgcnet --config recipes/pgcnet-1.toml --out runs/pgcnet-1 --weights runs/can-2
 	$(TRAIN) --model pgcnet --config recipes/pgcnet-2.toml --out runs/pgcnet-2 --weights runs/pgcnet-1
 	$(TRAIN) --model ecan --config recipes/ecan.toml --out runs/ecan --weights runs/can-3
 	cp runs/ecan/model.keras crowdnet_tf/models/shipped/ecan.keras
-	cp runs/can-4/model.keras crowdnet_tf/models/shipped/can.keras
+	cp runs/can-6/model.keras crowdnet_tf/models/shipped/can.keras
 	cp runs/pgcnet-2/model.keras crowdnet_tf/models/shipped/pgcnet.keras

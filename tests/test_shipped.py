@@ -23,9 +23,9 @@ def part_b(data_root):
 @pytest.mark.parametrize(
     ("weights", "name", "mae"),
     [
-        ("can", "sha_a", 68.09),
-        ("can", "sha_b", 15.65),
-        ("can", "mall", 6.73),
+        ("can", "sha_a", 72.05),
+        ("can", "sha_b", 13.78),
+        ("can", "mall", 7.51),
         ("pgcnet", "sha_b", 14.41),
         ("ecan", "mall", 5.35),
     ],
