@@ -8,16 +8,15 @@ from pathlib import Path
 import click
 import numpy as np
 
+from crowdnet_tf.cli.options import new_model_option
 from crowdnet_tf.errors import CrowdnetError
 from crowdnet_tf.models.files import load_model, save_model
 
 
 @click.command(help=__doc__)
 @click.argument("weights", nargs=-1, required=True)
-@click.option("--out", required=True, type=click.Path(path_type=Path), help="A new .keras file.")
+@new_model_option
 def main(weights: tuple[str, ...], out: Path) -> None:
-    if out.suffix != ".keras" or out.exists() or not out.parent.is_dir():
-        raise click.UsageError(f"{out} must be a new .keras file in a folder that exists.")
     try:
         first, *others = models = [load_model(name) for name in weights]
     except CrowdnetError as error:

@@ -26,7 +26,7 @@ import jax
 import keras
 import numpy as np
 
-from crowdnet_tf.cli.options import data_option
+from crowdnet_tf.cli.options import data_option, new_model_option
 from crowdnet_tf.data.crops import Crops
 from crowdnet_tf.data.datasets import open_dataset, with_perspective
 from crowdnet_tf.errors import CrowdnetError
@@ -149,10 +149,8 @@ def train(
 @data_option
 @click.option("--config", type=click.Path(exists=True, path_type=Path), help="Settings, as for train.")
 @click.option("--workers", type=click.IntRange(min=1), default=os.cpu_count(), help="Processes that crop.")
-@click.option("--out", required=True, type=click.Path(path_type=Path), help="A new .keras file.")
+@new_model_option
 def main(dataset: str, data: Path | None, config: Path | None, workers: int, out: Path, **start: Any) -> None:
-    if out.suffix != ".keras" or out.exists() or not out.parent.is_dir():
-        raise click.UsageError(f"{out} must be a new .keras file in a folder that exists.")
     try:
         settings = read_settings(config) if config else {}
         begin = Start(start["model"], start["backbone"], start["weights"])

@@ -24,3 +24,18 @@ weights_option = click.option(
     metavar="NAME|RUN|FILE",
     help="A shipped model (can, ecan, pgcnet), a run's folder or a .keras file.  [default: can]",
 )
+
+
+def _new_model_file(context: click.Context, parameter: click.Parameter, out: Path) -> Path:
+    if out.suffix != ".keras" or out.exists() or not out.parent.is_dir():
+        raise click.UsageError(f"{out} must be a new .keras file in a folder that exists.")
+    return out
+
+
+new_model_option = click.option(
+    "--out",
+    required=True,
+    type=click.Path(path_type=Path),
+    callback=_new_model_file,
+    help="A new .keras file.",
+)
